@@ -1,0 +1,18 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c cpu/*.c)
+add_library(qenc_kernels STATIC ${sources})
+target_include_directories(qenc_kernels PUBLIC include PRIVATE .)
+target_link_libraries(qenc_kernels PUBLIC qenc_lib PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+foreach(name normalise one_hot product layers inv_norm cast gather fidelity gradient probabilities expectations index_reduce hamming qr)
+  target_link_options(qenc_kernels INTERFACE "LINKER:-u,qenc_cpu_${name},-u,qenc_cuda_${name}")
+endforeach()
+target_link_options(qenc_kernels INTERFACE "LINKER:-u,qenc_backend_qr_library")
+
+if(QENC_HAVE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/backend.cu)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
+  target_sources(qenc_kernels PRIVATE ${cuda_sources})
+  target_compile_definitions(qenc_kernels PRIVATE QENC_HAVE_CUDA)
+  target_compile_options(qenc_kernels PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra;-Xfatbin=-compress-all>")
+  set_target_properties(qenc_kernels PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden
+                        CUDA_RUNTIME_LIBRARY Static)
+endif()

@@ -1,0 +1,19 @@
+/* The CPU back end's stream. Work runs as it is queued, so it holds only the fault. */
+#ifndef QENC_CPU_STREAM_H
+#define QENC_CPU_STREAM_H
+
+#include "backends.h"
+
+/* Compiles a function once per instruction set; the loader picks. Keep OpenMP regions outside.
+ * ThreadSanitizer is not ready when the loader does that. */
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+#define QENC_CPU_CLONES                                                                            \
+    __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define QENC_CPU_CLONES
+#endif
+
+/* Marks `row` of operand `operand` as bad. Thread-safe. */
+void qenc_cpu_fault(qenc_stream *stream, const qenc_task *task, int operand, int64_t row);
+
+#endif

@@ -1,0 +1,64 @@
+/* The CUDA back end's own state, as its kernels see it. */
+#ifndef QENC_CUDA_STREAM_CUH
+#define QENC_CUDA_STREAM_CUH
+
+#include "backends.h"
+
+#include <cuda_runtime.h>
+
+struct qenc_cuda_backend {
+    qenc_backend base;
+    int capability; /* 90 on an H100 */
+    int multiprocessors;
+    size_t block_shared_bytes; /* the most that a block can opt in to */
+    size_t l2_bytes;
+};
+
+/* Passed to kernels by value. `flag` is in pinned host memory, so that a run with no fault, the
+ * usual one, needs no copy back. */
+struct qenc_cuda_faults {
+    unsigned long long *lowest;
+    volatile int *flag;
+    uint64_t first;
+};
+
+/* A library's handle, made by the first kernel that needs it and destroyed with the stream. */
+struct qenc_cuda_handle {
+    void *handle;
+    void (*destroy)(void *handle);
+};
+
+struct qenc_cuda_stream {
+    qenc_stream base;
+    cudaStream_t stream;
+    qenc_cuda_faults faults;
+    qenc_cuda_handle blas, solver;
+};
+
+static inline const qenc_cuda_backend *qenc_cuda_device(const qenc_stream *stream) {
+    return (const qenc_cuda_backend *)stream->backend;
+}
+
+static inline cudaStream_t qenc_cuda_queue(const qenc_stream *stream) {
+    return ((const qenc_cuda_stream *)stream)->stream;
+}
+
+static inline qenc_cuda_faults qenc_cuda_task_faults(const qenc_stream *stream,
+                                                     const qenc_task *task) {
+    qenc_cuda_faults faults = ((const qenc_cuda_stream *)stream)->faults;
+    faults.first = task->first_fault;
+    return faults;
+}
+
+/* Marks `row` of operand `operand` as bad. */
+static __device__ __forceinline__ void qenc_cuda_fault(const qenc_cuda_faults &faults, int operand,
+                                                       int64_t row) {
+    atomicMin(faults.lowest, faults.first + operand * QENC_FAULT_OPERAND + row);
+    *faults.flag = 1;
+}
+
+/* Turns a CUDA result into a status; `what` is the step that failed. After a launch, pass
+ * cudaGetLastError(). */
+qenc_status qenc_cuda_check(cudaError_t result, const char *what, qenc_error *error);
+
+#endif

@@ -1,0 +1,123 @@
+/* The table that the CPU and CUDA back ends fill: memory, streams and kernels.
+ *
+ * A back end is thread-safe; a stream is used by one thread at a time. Every call but open and
+ * close sits between enter and leave. */
+#ifndef QENC_BACKEND_H
+#define QENC_BACKEND_H
+
+#include "plan.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct qenc_backend qenc_backend;
+
+/* An ordered queue of work. Each back end's own stream type begins with this. */
+typedef struct qenc_stream {
+    qenc_backend *backend;
+} qenc_stream;
+
+/* On the CPU back end, device memory is host memory and nothing is pinned. */
+typedef enum qenc_memory_kind {
+    QENC_MEMORY_DEVICE,         /* for this process alone */
+    QENC_MEMORY_DEVICE_SHARED,  /* with `fd`: CUDA's shareable descriptor, or a sealed memfd */
+    QENC_MEMORY_DEVICE_CLASSIC, /* with `classic_handle`; CUDA only */
+    QENC_MEMORY_HOST,           /* pinned, and readable by kernels at the same address */
+    QENC_MEMORY_HOST_SHARED     /* the same, with `fd`: a sealed memfd */
+} qenc_memory_kind;
+
+#define QENC_MEMORY_GRANULE_BYTES (2 * QENC_MIB)
+
+typedef struct qenc_memory {
+    qenc_memory_kind kind;
+    uint64_t bytes; /* a multiple of QENC_MEMORY_GRANULE_BYTES */
+    void *base;
+    int fd; /* owned by the memory; -1 if it has none */
+    uint8_t classic_handle[64];
+} qenc_memory;
+
+/* Kernels report bad data as a fault, and the lowest fault wins. Row r of operand i is fault
+ * task->first_fault + i * QENC_FAULT_OPERAND + r, where a row is an entry of axis 0. */
+#define QENC_FAULT_OPERAND (UINT64_C(1) << 60)
+#define QENC_NO_FAULT UINT64_MAX
+
+/* What a kernel needs for some rows of a plan. */
+typedef struct qenc_needs {
+    uint64_t scratch_bytes;
+    /* Long work comes in steps, run in order on the same scratch but maybe on different streams.
+     * Between two, the server checks the deadline and lets other work pass. */
+    uint64_t steps;
+} qenc_needs;
+
+/* One step of a kernel. Every pointer is one that the device can use. Take sizes from these views,
+ * not from the plan's: they may be only some of its rows. */
+typedef struct qenc_task {
+    const qenc_plan *plan;
+    int in_count;
+    qenc_view in[QENC_MAX_OPERANDS]; /* aligned to an element; packed unless plan->takes_strides */
+    qenc_view out[QENC_MAX_RESULTS]; /* packed; aligned to an element, and states to 16 bytes */
+    void *scratch;                   /* aligned to 256 bytes, with anything in it */
+    uint64_t scratch_bytes;          /* what `measure` asked for, for these rows or more */
+    uint64_t step;
+    uint64_t first_fault;
+} qenc_task;
+
+/* The gather kernel never looks at the plan. It packs in[0], which has any strides, into out[0];
+ * with a packed 1-D integer in[1], only those rows of it, and a bad index is a fault of in[1]. */
+typedef struct qenc_kernel {
+    /* NULL if it needs no scratch and one step. `rows` counts only if plan->by_rows, and scratch
+     * never shrinks as it grows. A kernel that can trade memory for time stays within
+     * `budget_bytes` if it can. `needs` arrives as {0, 1}. */
+    void (*measure)(qenc_backend *backend, const qenc_plan *plan, int64_t rows,
+                    uint64_t budget_bytes, qenc_needs *needs);
+    /* Queues the step, and may wait for it. Allocates no device memory. */
+    qenc_status (*run)(qenc_stream *stream, const qenc_task *task, qenc_error *error);
+} qenc_kernel;
+
+typedef struct qenc_backend_config {
+    int device;
+    bool lapack_qr; /* CUDA: use the LAPACK fallback even where cuSOLVER loads */
+} qenc_backend_config;
+
+struct qenc_backend {
+    const char *name; /* "cpu" or "cuda" */
+    bool is_gpu;
+    char device_name[256];
+    uint8_t device_uuid[16]; /* how a client finds the same GPU among its own */
+    uint64_t memory_bytes;   /* of the GPU; 0 on the CPU */
+    qenc_backend_config config;
+    const qenc_kernel *kernels[QENC_KERNEL_COUNT];
+
+    void (*close)(qenc_backend *backend);
+
+    /* Make the device current on this thread, and put back what was current before. They nest. */
+    void (*enter)(qenc_backend *backend);
+    void (*leave)(qenc_backend *backend);
+
+    /* Fills in `memory`, whose kind and bytes are set. It reads as zeros. QENC_ABORTED means that
+     * the device or host has too little free. Both calls may wait for the device. */
+    qenc_status (*memory_create)(qenc_backend *backend, qenc_memory *memory, qenc_error *error);
+    void (*memory_destroy)(qenc_backend *backend, qenc_memory *memory);
+
+    qenc_status (*stream_create)(qenc_backend *backend, qenc_stream **stream, qenc_error *error);
+    void (*stream_destroy)(qenc_stream *stream);
+    /* Queues a copy between any two of device, pinned and ordinary memory. */
+    qenc_status (*copy)(qenc_stream *stream, void *to, const void *from, uint64_t bytes,
+                        qenc_error *error);
+    /* Waits for the stream, then takes and clears its fault. A failure here means that the device
+     * is lost to this process. */
+    qenc_status (*finish)(qenc_stream *stream, uint64_t *fault, qenc_error *error);
+};
+
+/* `name` is "cpu", "cuda" or "auto": CUDA where it is built in and a GPU is present. */
+qenc_status qenc_backend_open(const char *name, const qenc_backend_config *config,
+                              qenc_backend **backend, qenc_error *error);
+
+/* "cusolver", "lapack" or "none": what qr runs on. The first call may load that library. */
+__attribute__((weak)) const char *qenc_backend_qr_library(qenc_backend *backend);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,236 @@
+/* The table of encodings, and the check of a request's options against its row. */
+#include "coefficients.h"
+#include "planners.h"
+
+#include <inttypes.h>
+
+/* How many features a row has for n qubits. */
+typedef enum width_rule { UP_TO_STATE, ONE_INDEX, ONE_EACH, UP_TO_ONE_EACH, WITH_PAIRS } width_rule;
+
+enum { PAD = 1, REPS = 2, ENTANGLEMENT = 4, ROTATION = 8 };
+
+typedef struct encoding {
+    const char *name;
+    qenc_form form;
+    width_rule width;
+    unsigned options;
+    int reps;
+    bool big_order, real_states, final_hadamard;
+} encoding;
+
+static const encoding encodings[QENC_ENCODING_COUNT] = {
+    [QENC_AMPLITUDE] = {"amplitude", QENC_FORM_NORMALISE, UP_TO_STATE, PAD, .real_states = true},
+    [QENC_BASIS] = {"basis", QENC_FORM_ONE_HOT, ONE_INDEX, .real_states = true},
+    [QENC_ANGLE] = {"angle", QENC_FORM_PRODUCT, ONE_EACH, .real_states = true},
+    [QENC_PHASE] = {"phase", QENC_FORM_PRODUCT, .width = ONE_EACH},
+    [QENC_IQP_Z] = {"iqp-z", QENC_FORM_PRODUCT, .width = ONE_EACH},
+    [QENC_IQP] = {"iqp", QENC_FORM_LAYERS, WITH_PAIRS, .reps = 1, .final_hadamard = true},
+    [QENC_QISKIT_Z] = {"qiskit-z", QENC_FORM_PRODUCT, ONE_EACH, REPS, .reps = 2},
+    [QENC_QISKIT_ZZ] = {"qiskit-zz", QENC_FORM_LAYERS, ONE_EACH, REPS | ENTANGLEMENT, .reps = 2},
+    [QENC_PENNYLANE_ANGLE] = {"pennylane-angle", QENC_FORM_PRODUCT, UP_TO_ONE_EACH, ROTATION,
+                              .big_order = true},
+    [QENC_PENNYLANE_IQP] = {"pennylane-iqp", QENC_FORM_LAYERS, ONE_EACH, REPS | ENTANGLEMENT,
+                            .reps = 1, .big_order = true},
+};
+
+const char *qenc_encoding_name(qenc_encoding_id id) {
+    return encodings[id].name;
+}
+
+qenc_status qenc_order_parse(const char *name, bool *big_order, qenc_error *error) {
+    static const char *const names[] = {"little", "big"};
+    int index = *big_order;
+    const qenc_status status =
+        name ? qenc_choice_parse("order", name, names, QENC_COUNT(names), &index, error) : QENC_OK;
+    *big_order = index == 1;
+    return status;
+}
+
+static qenc_status look_up(qenc_map *map, const char *name, qenc_error *error) {
+    const char *names[QENC_ENCODING_COUNT];
+    for (int id = 0; id < QENC_ENCODING_COUNT; id++) {
+        names[id] = encodings[id].name;
+    }
+    int id = 0;
+    const qenc_status status =
+        qenc_choice_parse("encoding", name, names, QENC_ENCODING_COUNT, &id, error);
+    const encoding *row = &encodings[id];
+    *map = (qenc_map){.encoding = (qenc_encoding_id)id,
+                      .form = row->form,
+                      .big_order = row->big_order,
+                      .real_states = row->real_states,
+                      .final_hadamard = row->final_hadamard,
+                      .reps = row->reps};
+    return status;
+}
+
+static qenc_status check_features(qenc_map *map, qenc_view *x, qenc_error *error) {
+    if (qenc_dtype_is_complex(x->dtype)) {
+        map->real_states = false;
+        if (map->form != QENC_FORM_NORMALISE) {
+            return qenc_invalid(error, "x is %s; %s takes real features", qenc_dtype_name(x->dtype),
+                                qenc_encoding_name(map->encoding));
+        }
+    }
+    if (map->form == QENC_FORM_ONE_HOT && x->ndim < 2) {
+        *x = (qenc_view){x->data, x->dtype, 2, {x->ndim ? x->shape[0] : 1, 1}, {x->strides[0], 1}};
+    }
+    const qenc_status status = qenc_plan_as_batch(x, "x", error);
+    map->width = x->shape[1];
+    return status;
+}
+
+static int64_t widest_row(width_rule rule, int64_t qubits) {
+    switch (rule) {
+    case UP_TO_STATE:
+        return INT64_C(1) << qubits;
+    case ONE_INDEX:
+        return 1;
+    case WITH_PAIRS:
+        return qubits * (qubits + 1) / 2;
+    default:
+        return qubits;
+    }
+}
+
+static qenc_status choose_qubits(qenc_map *map, const qenc_options *options, int limit,
+                                 qenc_error *error) {
+    const encoding *row = &encodings[map->encoding];
+    const bool given = options->has_qubits || options->qubits != 0;
+    int64_t qubits = given ? options->qubits : 1;
+    if (qubits < 1 || qubits > limit) {
+        return qenc_invalid(error, "qubits is %" PRId64 "; it must be from 1 to %d", qubits, limit);
+    }
+    if (!given && row->width == ONE_INDEX) {
+        return qenc_invalid(error, "qubits is missing; %s needs it, from 1 to %d", row->name,
+                            limit);
+    }
+    while (!given && qubits < limit && widest_row(row->width, qubits) < map->width) {
+        qubits++;
+    }
+    const int64_t widest = widest_row(row->width, qubits);
+    const bool may_be_short = row->width == UP_TO_STATE || row->width == UP_TO_ONE_EACH;
+    if (map->width > widest || (map->width < widest && !may_be_short)) {
+        return qenc_invalid(
+            error,
+            "x has width %" PRId64 "; %s on %" PRId64 " qubits%s takes %s%" PRId64 " per row%s",
+            map->width, row->name, qubits, !given && qubits == limit ? ", the limit," : "",
+            may_be_short ? "at most " : "", widest,
+            row->width == WITH_PAIRS ? ": n + n(n-1)/2 for n qubits" : "");
+    }
+    map->qubits = (int)qubits;
+    return QENC_OK;
+}
+
+static qenc_status refuse_foreign_options(const encoding *row, const qenc_options *options,
+                                          qenc_error *error) {
+    const struct {
+        unsigned option;
+        bool given;
+        const char *name;
+    } asked[] = {
+        {PAD, options->pad != 0, "pad"},
+        {REPS, options->has_reps || options->reps != 0, "reps"},
+        {ENTANGLEMENT, options->entanglement || options->pairs, "entanglement"},
+        {ROTATION, options->rotation != NULL, "rotation"},
+    };
+    for (size_t i = 0; i < QENC_COUNT(asked); i++) {
+        if (asked[i].given && !(row->options & asked[i].option)) {
+            return qenc_invalid(error, "%s is not an option of %s", asked[i].name, row->name);
+        }
+    }
+    return QENC_OK;
+}
+
+static qenc_status read_scalar_options(qenc_map *map, const qenc_options *options,
+                                       qenc_error *error) {
+    if (!isfinite(options->pad)) {
+        return qenc_invalid(error, "pad is %g; it must be finite", options->pad);
+    }
+    map->pad = options->pad;
+    if (options->has_reps || options->reps != 0) {
+        if (options->reps < 1 || options->reps > QENC_MAX_REPS) {
+            return qenc_invalid(error, "reps is %" PRId64 "; it must be from 1 to %d",
+                                options->reps, QENC_MAX_REPS);
+        }
+        map->reps = (int)options->reps;
+    }
+    if (options->rotation) {
+        static const char *const names[] = {"X", "Y", "Z"};
+        int index = 0;
+        if (qenc_choice_parse("rotation", options->rotation, names, QENC_COUNT(names), &index,
+                              error) != QENC_OK) {
+            return QENC_INVALID_ARGUMENT;
+        }
+        map->rotation = (qenc_rotation)index;
+        map->real_states = map->rotation == QENC_ROTATE_Y;
+    }
+    return qenc_order_parse(options->order, &map->big_order, error);
+}
+
+static qenc_status read_pairs(qenc_map *map, const qenc_options *options, qenc_error *error) {
+    if (options->entanglement) {
+        return qenc_invalid(error, "entanglement is given both by name and as pairs");
+    }
+    for (size_t i = 0; i < options->pair_count; i++) {
+        const int64_t j = QENC_MIN(options->pairs[2 * i], options->pairs[2 * i + 1]);
+        const int64_t k = QENC_MAX(options->pairs[2 * i], options->pairs[2 * i + 1]);
+        if (j < 0 || k >= map->qubits || j == k) {
+            return qenc_invalid(error,
+                                "entanglement pair %zu is (%" PRId64 ", %" PRId64
+                                "); it must be two different qubits from 0 to %d",
+                                i, options->pairs[2 * i], options->pairs[2 * i + 1],
+                                map->qubits - 1);
+        }
+        if (++map->pair_uses[qenc_pair_index(map->qubits, (int)j, (int)k)] == 0) {
+            return qenc_invalid(
+                error, "entanglement has pair (%" PRId64 ", %" PRId64 ") more than %d times", j, k,
+                UINT8_MAX);
+        }
+    }
+    return QENC_OK;
+}
+
+static qenc_status read_entanglement(qenc_map *map, const qenc_options *options,
+                                     qenc_error *error) {
+    if (options->pairs) {
+        return read_pairs(map, options, error);
+    }
+    enum { FULL, LINEAR, CIRCULAR };
+    static const char *const names[] = {"full", "linear", "circular"};
+    int pattern = FULL;
+    if (options->entanglement && qenc_choice_parse("entanglement", options->entanglement, names,
+                                                   QENC_COUNT(names), &pattern, error) != QENC_OK) {
+        return QENC_INVALID_ARGUMENT;
+    }
+    for (int j = 0; j < map->qubits; j++) {
+        for (int k = j + 1; k < map->qubits; k++) {
+            map->pair_uses[qenc_pair_index(map->qubits, j, k)] =
+                pattern == FULL || k == j + 1 || (pattern == CIRCULAR && k - j == map->qubits - 1);
+        }
+    }
+    return QENC_OK;
+}
+
+qenc_status qenc_map_init(qenc_map *map, const qenc_options *options, qenc_view *x,
+                          bool closed_form, qenc_error *error) {
+    qenc_status status = look_up(map, options->encoding, error);
+    if (status == QENC_OK) {
+        status = refuse_foreign_options(&encodings[map->encoding], options, error);
+    }
+    if (status == QENC_OK) {
+        status = check_features(map, x, error);
+    }
+    if (status == QENC_OK) {
+        const bool stateless = closed_form && map->form == QENC_FORM_PRODUCT;
+        status = choose_qubits(map, options, stateless ? QENC_MAX_KERNEL_FEATURES : QENC_MAX_QUBITS,
+                               error);
+    }
+    if (status == QENC_OK) {
+        status = read_scalar_options(map, options, error);
+    }
+    if (status == QENC_OK && map->form == QENC_FORM_LAYERS) {
+        status = read_entanglement(map, options, error);
+    }
+    return status;
+}

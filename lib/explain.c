@@ -1,0 +1,57 @@
+/* Kernels only say which row is bad. This looks at that row and says why. */
+#include "coefficients.h"
+#include "plan.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* A complex element counts as two numbers. */
+static int64_t number_count(const qenc_view *values) {
+    return qenc_view_elements(values) * (qenc_dtype_is_complex(values->dtype) ? 2 : 1);
+}
+
+static void describe_row(const qenc_plan *plan, const qenc_view *values, char *why, size_t size) {
+    const int64_t count = number_count(values);
+    double largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double value = qenc_element_load(values->data, values->dtype, i);
+        if (!isfinite(value)) {
+            snprintf(why, size, "has %s in column %" PRId64 "; values must be finite",
+                     isnan(value) ? "NaN"
+                     : value > 0  ? "inf"
+                                  : "-inf",
+                     qenc_dtype_is_complex(values->dtype) ? i / 2 : i);
+            return;
+        }
+        largest = fmax(largest, fabs(value));
+    }
+    if (largest == 0) {
+        snprintf(why, size, "is all zeros; its norm must be above zero");
+    } else if (plan->op == QENC_OP_INV_NORM) {
+        snprintf(why, size, "has magnitudes up to %g, so 1 / norm is out of range for %s", largest,
+                 qenc_dtype_name(plan->results[0].dtype));
+    } else {
+        snprintf(why, size, "has magnitudes up to %g, which overflow the arithmetic", largest);
+    }
+}
+
+qenc_status qenc_plan_explain(const qenc_plan *plan, int operand, int64_t row,
+                              const qenc_view *values, qenc_error *error) {
+    const double first = qenc_element_load(values->data, values->dtype, 0);
+    if (plan->gathers && operand == 1) {
+        return qenc_invalid(error,
+                            "rows[%" PRId64 "] is %.0f; it must be a row of x, from 0 to %" PRId64,
+                            row, first, plan->operands[0].shape[0] - 1);
+    }
+    char why[160];
+    if (plan->map.form == QENC_FORM_ONE_HOT) {
+        snprintf(why, sizeof why,
+                 "is %.17g; a basis index on %d qubits must be an integer from 0 to %" PRId64,
+                 first, plan->map.qubits, (INT64_C(1) << plan->map.qubits) - 1);
+    } else {
+        describe_row(plan, values, why, sizeof why);
+    }
+    return qenc_invalid(error, "%s: %s %" PRId64 " %s", qenc_operand_name(plan->op, operand),
+                        values->ndim > 2 ? "entry" : "row",
+                        row + (operand == 0 || plan->by_rows ? plan->first_row : 0), why);
+}
