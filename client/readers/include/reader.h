@@ -1,0 +1,78 @@
+/* Reads .npy and CSV/TSV input a few rows at a time, in bounded memory. The content tells the
+ * formats apart. docs/command.md gives the rules and limits.
+ *
+ * A reader blocks, prints nothing, ignores the locale, and is used by one thread at a time. Every
+ * message starts with the file's name. A missing file is QENC_NOT_FOUND, an unreadable one
+ * QENC_PERMISSION_DENIED, and bad content QENC_INVALID_ARGUMENT. */
+#ifndef QENC_READER_H
+#define QENC_READER_H
+
+#include "view.h"
+
+#define QENC_CSV_MAX_LINE_BYTES (32 * QENC_MIB)
+#define QENC_CSV_MAX_COLUMNS (1 << 21)
+
+typedef struct qenc_reader qenc_reader;
+
+/* Zero and NULL mean the default. Everything is borrowed only until qenc_reader_open returns. */
+typedef struct qenc_read_options {
+    /* Each entry is a name in the header, in any letter case; failing that, a position from 0
+     * (negative from the end) or a range of them, "2:5" being 2, 3 and 4. "#3" is a position even
+     * where a column is named 3. The result has `columns` in their order, less `exclude`. */
+    const char *const *columns;
+    size_t column_count;
+    const char *const *exclude;
+    size_t exclude_count;
+
+    /* CSV only. The first three are worked out from the file where it leaves no doubt. */
+    const char *delimiter; /* one character, or "tab" */
+    const char *decimal;   /* "." or "," */
+    const char *header;    /* "yes" or "no" */
+    const char *nulls;     /* "reject" (the default) or "zero" */
+    int64_t skip_lines;    /* ignored at the top of the file */
+    bool skip_empty_rows;  /* a row of empty cells is no row, rather than a row of nulls */
+    qenc_dtype dtype;      /* an integer type, float32 or float64 (the default) */
+    bool exact_integers;   /* refuse an integer that a float dtype would round */
+
+    /* Messages spell options as Python's keywords (skip_lines=1), not as flags (--skip-lines 1). */
+    bool keyword_messages;
+} qenc_read_options;
+
+/* A row is an entry of axis 0, or the one value of a 0-D array. CSV is always 2-D. */
+typedef struct qenc_read_layout {
+    qenc_dtype dtype; /* bool arrives as uint8, long double as float64, all in native byte order */
+    int ndim;
+    int64_t shape[QENC_MAX_DIMS]; /* shape[0] is -1 for CSV: only reading tells */
+    uint64_t row_bytes;
+} qenc_read_layout;
+
+/* `path` "-" is standard input. `options` may be NULL. */
+qenc_status qenc_reader_open(const char *path, const qenc_read_options *options,
+                             qenc_reader **reader, qenc_error *error);
+
+/* As qenc_reader_open, on a descriptor that the reader then owns, even if this fails. */
+qenc_status qenc_reader_open_fd(int fd, const char *name, const qenc_read_options *options,
+                                qenc_reader **reader, qenc_error *error);
+
+/* NULL is ignored. */
+void qenc_reader_close(qenc_reader *reader);
+
+/* Both live as long as the reader. The name is what messages call the file. */
+const qenc_read_layout *qenc_reader_layout(const qenc_reader *reader);
+const char *qenc_reader_name(const qenc_reader *reader);
+
+/* Reads the next rows into `data`, row-major. It has room for `max_rows`, and *rows is less than
+ * that only at the end. `lines` is NULL, or gets the line on which each row starts, from 1; for
+ * .npy it is left alone. After a failure the reader can only be closed. */
+qenc_status qenc_reader_read(qenc_reader *reader, void *data, int64_t max_rows, int64_t *rows,
+                             int64_t *lines, qenc_error *error);
+
+/* Reads everything, from a reader that has given no rows yet. The caller frees all->data, and
+ * *lines, which is NULL for .npy. `lines` may be NULL. */
+qenc_status qenc_reader_read_all(qenc_reader *reader, qenc_view *all, int64_t **lines,
+                                 qenc_error *error);
+
+/* The share that has been read, from 0 to 1, or a negative number if the size is unknown. */
+double qenc_reader_progress(const qenc_reader *reader);
+
+#endif
