@@ -2,6 +2,11 @@ file(GLOB sources CONFIGURE_DEPENDS *.c cpu/*.c)
 add_library(qenc_kernels STATIC ${sources})
 target_include_directories(qenc_kernels PUBLIC include PRIVATE .)
 target_link_libraries(qenc_kernels PUBLIC qenc_lib PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# Headers only: libraries.c loads these when they are first needed.
+pkg_check_modules(BLAS_HEADERS REQUIRED openblas lapacke)
+target_include_directories(qenc_kernels SYSTEM PRIVATE ${BLAS_HEADERS_INCLUDE_DIRS})
+
 foreach(name normalise one_hot product layers inv_norm cast gather fidelity gradient probabilities expectations index_reduce hamming qr)
   target_link_options(qenc_kernels INTERFACE "LINKER:-u,qenc_cpu_${name},-u,qenc_cuda_${name}")
 endforeach()
@@ -11,6 +16,15 @@ if(QENC_HAVE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/backend.cu)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
   target_sources(qenc_kernels PRIVATE ${cuda_sources})
   target_compile_definitions(qenc_kernels PRIVATE QENC_HAVE_CUDA)
+
+  # The versions that match the toolkit's headers. cuSOLVER's runs one behind the toolkit's own.
+  find_package(CUDAToolkit REQUIRED)
+  math(EXPR cusolver_major "${CUDAToolkit_VERSION_MAJOR} - 1")
+  target_compile_definitions(qenc_kernels PRIVATE
+    QENC_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}"
+    QENC_CUBLAS_SONAME="libcublas.so.${CUDAToolkit_VERSION_MAJOR}"
+    QENC_CUSOLVER_SONAME="libcusolver.so.${cusolver_major}")
+
   target_compile_options(qenc_kernels PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra;-Xfatbin=-compress-all>")
   set_target_properties(qenc_kernels PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden
