@@ -8,7 +8,8 @@
 
 struct qenc_cuda_backend {
     qenc_backend base;
-    int capability; /* 90 on an H100 */
+    uint64_t serial; /* differs between any two that this process has opened */
+    int capability;  /* 90 on an H100 */
     int multiprocessors;
     size_t block_shared_bytes; /* the most that a block can opt in to */
     size_t l2_bytes;
@@ -60,5 +61,20 @@ static __device__ __forceinline__ void qenc_cuda_fault(const qenc_cuda_faults &f
 /* Turns a CUDA result into a status; `what` is the step that failed. After a launch, pass
  * cudaGetLastError(). */
 qenc_status qenc_cuda_check(cudaError_t result, const char *what, qenc_error *error);
+
+/* Lets `kernel` have all the shared memory that a block can. Call it before each launch that needs
+ * over 48 KiB: only the first call reaches the driver. A failure shows at the launch. */
+template <auto kernel> static void qenc_cuda_allow_shared(const qenc_stream *stream) {
+    static uint64_t allowed_for;
+    const qenc_cuda_backend *device = qenc_cuda_device(stream);
+    cudaFuncAttributes attributes;
+    if (__atomic_load_n(&allowed_for, __ATOMIC_ACQUIRE) != device->serial &&
+        cudaFuncGetAttributes(&attributes, kernel) == cudaSuccess &&
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             (int)(device->block_shared_bytes - attributes.sharedSizeBytes)) ==
+            cudaSuccess) {
+        __atomic_store_n(&allowed_for, device->serial, __ATOMIC_RELEASE);
+    }
+}
 
 #endif
