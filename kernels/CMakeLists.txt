@@ -7,10 +7,8 @@ target_link_libraries(qenc_kernels PUBLIC qenc_lib PRIVATE Threads::Threads ${CM
 pkg_check_modules(BLAS_HEADERS REQUIRED openblas lapacke)
 target_include_directories(qenc_kernels SYSTEM PRIVATE ${BLAS_HEADERS_INCLUDE_DIRS})
 
-foreach(name normalise one_hot product layers inv_norm cast gather fidelity gradient probabilities expectations index_reduce hamming qr)
-  target_link_options(qenc_kernels INTERFACE "LINKER:-u,qenc_cpu_${name},-u,qenc_cuda_${name}")
-endforeach()
-target_link_options(qenc_kernels INTERFACE "LINKER:-u,qenc_backend_qr_library")
+target_link_options(qenc_kernels INTERFACE
+  "LINKER:--whole-archive,$<TARGET_FILE:qenc_kernels>,--no-whole-archive")
 
 if(QENC_HAVE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/backend.cu)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
