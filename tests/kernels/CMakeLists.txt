@@ -1,0 +1,3 @@
+file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+add_executable(test_kernels harness.c tensors.c ${sources})
+target_link_libraries(test_kernels PRIVATE qenc_kernels qenc_reference PkgConfig::CRITERION)
