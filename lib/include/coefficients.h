@@ -35,11 +35,12 @@ QENC_INLINE qenc_qubit qenc_qubit_hadamard(qenc_qubit q) {
                          h * (q.zero.re - q.one.re), h * (q.zero.im - q.one.im));
 }
 
-/* The state of the qubit whose feature is `x`. A qubit past the row's width has x = 0. */
-QENC_INLINE qenc_qubit qenc_product_qubit(const qenc_map *map, double x) {
-    const double angle = map->encoding == QENC_PENNYLANE_ANGLE ? x / 2 : x;
-    const double c = cos(angle);
-    const double s = sin(angle);
+QENC_INLINE double qenc_product_angle(const qenc_map *map, double x) {
+    return map->encoding == QENC_PENNYLANE_ANGLE ? x / 2 : x;
+}
+
+/* The state of a qubit, from the cosine and sine of its qenc_product_angle. */
+QENC_INLINE qenc_qubit qenc_product_qubit_at(const qenc_map *map, double c, double s) {
     switch (map->encoding) {
     case QENC_ANGLE:
         return qenc_qubit_of(c, 0, s, 0);
@@ -61,6 +62,12 @@ QENC_INLINE qenc_qubit qenc_product_qubit(const qenc_map *map, double x) {
                : map->rotation == QENC_ROTATE_Y ? qenc_qubit_of(c, 0, s, 0)
                                                 : qenc_qubit_of(c, -s, 0, 0);
     }
+}
+
+/* The state of the qubit whose feature is `x`. A qubit past the row's width has x = 0. */
+QENC_INLINE qenc_qubit qenc_product_qubit(const qenc_map *map, double x) {
+    const double angle = qenc_product_angle(map, x);
+    return qenc_product_qubit_at(map, cos(angle), sin(angle));
 }
 
 /* Layers form: from |0...0>, `reps` times a Hadamard on every qubit and then the phase

@@ -1,0 +1,318 @@
+/* The layers form: Hadamards on every qubit, alternating with a quadratic phase.
+ *
+ * The state is built in the output, in one sweep for each repeat: the phase, then the butterflies
+ * of the Hadamards that follow it. Three stages of butterflies are done per pass, each pass as soon
+ * as its span is ready, so only spans larger than the cache travel to memory again. Stages always
+ * run from the lowest bit up and only add, so how threads share them changes no bit. The
+ * Hadamards' scale is part of the phase. */
+#include "phases.h"
+#include "share.h"
+
+#define RADIX_BITS 3
+#define RADIX (1 << RADIX_BITS)
+#define MAX_TILE_BITS 10
+#define MAX_TINY_QUBITS 4
+/* Threads that share a row take its 2^6 blocks, and then columns for the top 6 stages. */
+#define SHARED_BITS (2 * RADIX_BITS)
+#define MIN_SHARED_QUBITS (MAX_TILE_BITS + SHARED_BITS)
+#define COLUMN_BYTES 4096
+#define ROW_COST_BYTES 2048
+
+typedef struct layers_job {
+    qenc_stream *stream;
+    const qenc_task *task;
+    bool single;
+    /* A strip is RADIX vectors, held in registers. A tile shares one split of the phase. */
+    int strip_bits, tile_bits;
+    int64_t element_bytes;
+    double scale, pair_scale; /* of one layer of Hadamards, and of two */
+} layers_job;
+
+/* One row, and the sweep that it is in. */
+typedef struct layers_row {
+    const layers_job *job;
+    char *state;
+    bool first, transforms; /* the state is still uniform; Hadamards follow the phase */
+    double scale;
+    int block_bits; /* the bits that sweep_blocks deals with */
+    int column_bit; /* the lowest that transform_columns does */
+    row_phases phases;
+    lanes table[(sizeof(qenc_complex) << MAX_TILE_BITS) / LANES_BYTES]; /* in the state's dtype */
+} layers_row;
+
+/* The butterflies between the numbers inside a vector. */
+QENC_ALWAYS_INLINE lanes transform_vector(lanes v, bool single) {
+    if (!single) {
+        return v * (lanes){1, 1, -1, -1} + __builtin_shufflevector(v, v, 2, 3, 0, 1);
+    }
+    float_lanes f = (float_lanes)v;
+    f = f * (float_lanes){1, 1, -1, -1, 1, 1, -1, -1} +
+        __builtin_shufflevector(f, f, 2, 3, 0, 1, 6, 7, 4, 5);
+    return (lanes)(f * (float_lanes){1, 1, 1, 1, -1, -1, -1, -1} +
+                   __builtin_shufflevector(f, f, 4, 5, 6, 7, 0, 1, 2, 3));
+}
+
+/* The butterflies between 2^stages vectors. */
+QENC_ALWAYS_INLINE void transform_vectors(lanes *v, int stages, bool single) {
+#pragma GCC unroll 3
+    for (int stage = 0; stage < stages; stage++) {
+#pragma GCC unroll 4
+        for (int pair = 0; pair < 1 << (stages - 1); pair++) {
+            const int i = pair + (pair & -(1 << stage));
+            const lanes zero = v[i];
+            const lanes one = v[i + (1 << stage)];
+            v[i] = lanes_add(zero, one, single);
+            v[i + (1 << stage)] = lanes_sub(zero, one, single);
+        }
+    }
+}
+
+/* Transforms 2^stages runs of `bytes`, which lie `stride` bytes apart. */
+QENC_ALWAYS_INLINE void transform_runs(char *data, int64_t bytes, int64_t stride, int stages,
+                                       bool single) {
+    for (char *at = data; at < data + bytes; at += LANES_BYTES) {
+        lanes v[RADIX];
+#pragma GCC unroll 8
+        for (int i = 0; i < 1 << stages; i++) {
+            v[i] = lanes_load(at + i * stride);
+        }
+        transform_vectors(v, stages, single);
+#pragma GCC unroll 8
+        for (int i = 0; i < 1 << stages; i++) {
+            lanes_store(at + i * stride, v[i]);
+        }
+    }
+}
+
+/* Multiplies a tile by its phases, and does the butterflies inside each strip. */
+QENC_ALWAYS_INLINE void start_tile(const layers_row *row, int64_t index, bool single) {
+    const int strip_bits = row->job->strip_bits;
+    const int strips = 1 << (row->job->tile_bits - strip_bits);
+    const bool first = row->first;
+    const bool transforms = row->transforms;
+    qenc_complex fine[4 * RADIX];
+    qenc_complex coarse[(1 << MAX_TILE_BITS) / (2 * RADIX)];
+    qenc_cpu_phases_split(&row->phases, index, row->job->tile_bits, strip_bits, row->scale, fine,
+                          coarse);
+    rotor by_place[RADIX];
+    for (int i = 0; i < RADIX; i++) {
+        by_place[i] = rotor_of(lanes_load_narrow(fine + i * (single ? 4 : 2), single), single);
+    }
+    char *at = row->state + index * row->job->element_bytes;
+    for (int strip = 0; strip < strips; strip++, at += RADIX * LANES_BYTES) {
+        const rotor by_strip = rotor_repeat(coarse[strip], single);
+        lanes v[RADIX];
+#pragma GCC unroll 8
+        for (int i = 0; i < RADIX; i++) {
+            v[i] = lanes_rotate(row->table[strip * RADIX + i], by_place[i], single);
+            v[i] = lanes_rotate(v[i], by_strip, single);
+            if (!first) {
+                v[i] = lanes_complex_mul(v[i], lanes_load(at + i * LANES_BYTES), single);
+            }
+        }
+        if (transforms) {
+#pragma GCC unroll 8
+            for (int i = 0; i < RADIX; i++) {
+                v[i] = transform_vector(v[i], single);
+            }
+            transform_vectors(v, RADIX_BITS, single);
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < RADIX; i++) {
+            lanes_store(at + i * LANES_BYTES, v[i]);
+        }
+    }
+}
+
+/* Does every pass whose span ends with the tile before index `end`. The lowest pass is the short
+ * one, since it runs in the fastest cache. */
+QENC_ALWAYS_INLINE void finish_spans(const layers_row *row, int64_t end, bool single) {
+    const layers_job *job = row->job;
+    for (int low = job->strip_bits; low < row->block_bits;) {
+        const int stages = (row->block_bits - low - 1) % RADIX_BITS + 1;
+        const int64_t span = INT64_C(1) << QENC_MAX(low + stages, job->tile_bits);
+        if (end & (span - 1)) {
+            return;
+        }
+        const int64_t stride = job->element_bytes << low;
+        char *stop = row->state + end * job->element_bytes;
+        for (char *at = stop - span * job->element_bytes; at < stop; at += stride << stages) {
+            if (stages == 1) {
+                transform_runs(at, stride, stride, 1, single);
+            } else if (stages == 2) {
+                transform_runs(at, stride, stride, 2, single);
+            } else {
+                transform_runs(at, stride, stride, RADIX_BITS, single);
+            }
+        }
+        low += stages;
+    }
+}
+
+QENC_ALWAYS_INLINE void sweep_range(const layers_row *row, int64_t index, int64_t end,
+                                    bool single) {
+    while (index < end) {
+        start_tile(row, index, single);
+        index += INT64_C(1) << row->job->tile_bits;
+        if (row->transforms) {
+            finish_spans(row, index, single);
+        }
+    }
+}
+
+QENC_CPU_CLONES
+static void sweep_blocks(const void *context, int64_t first, int64_t end) {
+    const layers_row *row = context;
+    if (row->job->single) {
+        sweep_range(row, first << row->block_bits, end << row->block_bits, true);
+    } else {
+        sweep_range(row, first << row->block_bits, end << row->block_bits, false);
+    }
+}
+
+/* One pass, in units of RADIX runs of COLUMN_BYTES. */
+QENC_CPU_CLONES
+static void transform_columns(const void *context, int64_t first, int64_t end) {
+    const layers_row *row = context;
+    const int64_t stride = row->job->element_bytes << row->column_bit;
+    for (int64_t offset = first * COLUMN_BYTES; offset < end * COLUMN_BYTES;
+         offset += COLUMN_BYTES) {
+        char *at = row->state + offset + (offset & -stride) * (RADIX - 1);
+        if (row->job->single) {
+            transform_runs(at, COLUMN_BYTES, stride, RADIX_BITS, true);
+        } else {
+            transform_runs(at, COLUMN_BYTES, stride, RADIX_BITS, false);
+        }
+    }
+}
+
+static void sweep_shared(layers_row *row) {
+    const int n = row->phases.bits;
+    const int64_t bytes = row->job->element_bytes << n;
+    qenc_cpu_share(sweep_blocks, row, 1 << SHARED_BITS, 4 * (uint64_t)bytes);
+    for (row->column_bit = row->block_bits; row->transforms && row->column_bit < n;
+         row->column_bit += RADIX_BITS) {
+        qenc_cpu_share(transform_columns, row, bytes / (RADIX * COLUMN_BYTES), 2 * (uint64_t)bytes);
+    }
+}
+
+/* In place, each number moving down or staying. */
+QENC_CPU_CLONES
+static void narrow(lanes *table, int count) {
+    for (int i = 0; i < count / 4; i++) {
+        table[i] = lanes_load_narrow(table + 2 * i, true);
+    }
+}
+
+static void run_sweeps(layers_row *row, bool shared) {
+    const layers_job *job = row->job;
+    const qenc_map *map = &job->task->plan->map;
+    if (job->single) {
+        narrow(row->table, 1 << job->tile_bits);
+    }
+    row->block_bits = shared ? map->qubits - SHARED_BITS : map->qubits;
+    for (int rep = 0; rep < map->reps; rep++) {
+        const bool last = rep == map->reps - 1;
+        row->first = rep == 0;
+        row->transforms = !last || map->final_hadamard;
+        /* Layers are scaled two at a time where they can be: 2^-n needs no rounding. */
+        row->scale = rep % 2 == 0              ? (row->transforms ? job->pair_scale : job->scale)
+                     : last && row->transforms ? job->scale
+                                               : 1;
+        if (shared) {
+            sweep_shared(row);
+        } else {
+            sweep_blocks(row, 0, 1);
+        }
+    }
+}
+
+/* A state smaller than a strip is worked in double, two amplitudes to a vector. */
+QENC_CPU_CLONES
+static void run_tiny(const layers_row *row) {
+    const layers_job *job = row->job;
+    const qenc_map *map = &job->task->plan->map;
+    const int vectors = 1 << (map->qubits - 1);
+    lanes state[1 << (MAX_TINY_QUBITS - 1)];
+    for (int rep = 0; rep < map->reps; rep++) {
+        for (int i = 0; i < vectors; i++) {
+            const lanes phase = row->table[i] * job->scale;
+            state[i] = rep ? lanes_complex_mul(state[i], phase, false) : phase;
+        }
+        if (rep == map->reps - 1 && !map->final_hadamard) {
+            break;
+        }
+        for (int i = 0; i < vectors; i++) {
+            state[i] = transform_vector(state[i], false);
+        }
+        for (int half = 1; half < vectors; half *= 2) {
+            for (int i = 0; i < vectors; i += 2 * half) {
+                transform_runs((char *)(state + i), half * LANES_BYTES, half * LANES_BYTES, 1,
+                               false);
+            }
+        }
+    }
+    for (int i = 0; i < vectors; i++) {
+        const lanes v = state[i] * (map->final_hadamard ? job->scale : 1);
+        if (job->single) {
+            const four_floats rounded = __builtin_convertvector(v, four_floats);
+            memcpy(row->state + i * sizeof rounded, &rounded, sizeof rounded);
+        } else {
+            lanes_store(row->state + i * sizeof v, v);
+        }
+    }
+}
+
+/* With `shared`, all threads work on this one row. */
+static void run_row(const layers_job *job, int64_t index, bool shared) {
+    const qenc_task *task = job->task;
+    const qenc_map *map = &task->plan->map;
+    layers_row row; /* large, so not cleared */
+    row.job = job;
+    row.state = (char *)task->out[0].data + (index * job->element_bytes << map->qubits);
+    if (!qenc_cpu_phases_init(&row.phases, map, &task->in[0], index)) {
+        qenc_cpu_fault(job->stream, task, 0, index);
+    }
+    qenc_cpu_phases_table(&row.phases, job->tile_bits, (qenc_complex *)row.table);
+    if (map->qubits <= MAX_TINY_QUBITS) {
+        run_tiny(&row);
+    } else {
+        run_sweeps(&row, shared);
+    }
+}
+
+static void run_rows(const void *job, int64_t first, int64_t end) {
+    for (int64_t row = first; row < end; row++) {
+        run_row(job, row, false);
+    }
+}
+
+static qenc_status layers(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+    (void)error;
+    const qenc_map *map = &task->plan->map;
+    const qenc_view *out = &task->out[0];
+    const int n = map->qubits;
+    const int64_t rows = out->shape[0];
+    const bool single = !qenc_dtype_is_double(out->dtype);
+    /* The table is paid for once a row and a split once a tile; this balances the two. */
+    const int tile_bits = QENC_MIN(QENC_MIN(n, (n + 7) / 2), MAX_TILE_BITS);
+    const layers_job job = {.stream = stream,
+                            .task = task,
+                            .single = single,
+                            .strip_bits = RADIX_BITS + (single ? 2 : 1),
+                            .tile_bits = tile_bits,
+                            .element_bytes = (int64_t)qenc_dtype_bytes(out->dtype),
+                            .scale = sqrt(ldexp(1, -n)),
+                            .pair_scale = ldexp(1, -n)};
+    if (n >= MIN_SHARED_QUBITS && !qenc_cpu_rows_suffice(rows)) {
+        for (int64_t row = 0; row < rows; row++) {
+            run_row(&job, row, true);
+        }
+    } else {
+        qenc_cpu_share(run_rows, &job, rows,
+                       2 * qenc_view_bytes(out) * map->reps + (uint64_t)rows * ROW_COST_BYTES);
+    }
+    return QENC_OK;
+}
+
+const qenc_kernel qenc_cpu_layers = {.run = layers};

@@ -1,0 +1,88 @@
+/* Phase tables by doubling: one sine and cosine for each coefficient, and none for an amplitude. */
+#include "phases.h"
+
+#include "numbers.h"
+#include "stream.h"
+
+bool qenc_cpu_phases_init(row_phases *phases, const qenc_map *map, const qenc_view *x,
+                          int64_t row) {
+    const int n = map->qubits;
+    double features[QENC_MAX_COEFFICIENTS];
+    double angles[QENC_COUNT(phases->factors)];
+    qenc_cpu_widen(x->data, x->dtype, row * x->shape[1], x->shape[1], features);
+    angles[0] = qenc_layers_constant(map, features, QENC_FLOAT64);
+    for (int k = 0; k < n; k++) {
+        const int a = qenc_map_bit(map, k);
+        angles[1 + a] = qenc_layers_linear(map, features, QENC_FLOAT64, k);
+        for (int j = 0; j < k; j++) {
+            const int b = qenc_map_bit(map, j);
+            angles[phases_pair(n, QENC_MIN(a, b), QENC_MAX(a, b))] =
+                qenc_layers_quadratic(map, features, QENC_FLOAT64, j, k);
+        }
+    }
+    phases->bits = n;
+    return qenc_cpu_cis(angles, phases_pair(n, 0, n), phases->factors);
+}
+
+/* to[i] = first * the product of factors[k] over the set bits k of i < 2^bits. */
+QENC_ALWAYS_INLINE void subset_products(qenc_complex *to, qenc_complex first,
+                                        const qenc_complex *factors, int bits) {
+    if (bits == 0) {
+        to[0] = first;
+        return;
+    }
+    const qenc_complex second = qenc_complex_mul(first, factors[0]);
+    lanes_store(to, (lanes){first.re, first.im, second.re, second.im});
+    for (int k = 1; k < bits; k++) {
+        const rotor factor = rotor_repeat(factors[k], false);
+        for (int i = 0; i < 1 << k; i += 2) {
+            lanes_store(to + (1 << k) + i, lanes_rotate(lanes_load(to + i), factor, false));
+        }
+    }
+}
+
+/* Rounds `count` up to an even number. */
+QENC_ALWAYS_INLINE void multiply(qenc_complex *to, const qenc_complex *by, int count) {
+    for (int i = 0; i < count; i += 2) {
+        lanes_store(to + i, lanes_complex_mul(lanes_load(to + i), lanes_load(by + i), false));
+    }
+}
+
+QENC_CPU_CLONES
+static void fill_table(const row_phases *phases, int bits, qenc_complex *table) {
+    const qenc_complex *factors = phases->factors;
+    subset_products(table, factors[0], factors + 1, 1);
+    for (int k = 1; k < bits; k++) {
+        qenc_complex *upper = table + (1 << k);
+        subset_products(upper, factors[1 + k], factors + phases_pair(phases->bits, 0, k), k);
+        multiply(upper, table, 1 << k);
+    }
+}
+
+void qenc_cpu_phases_table(const row_phases *phases, int bits, qenc_complex *table) {
+    fill_table(phases, bits, table);
+}
+
+/* Each set bit of `high` brings in its own factor, and passes its pairs' on to the bits below. */
+QENC_CPU_CLONES
+static void fill_split(const row_phases *phases, int64_t high, int bits, int fine_bits,
+                       double scale, qenc_complex *fine, qenc_complex *coarse) {
+    qenc_complex own[QENC_MAX_QUBITS];
+    for (int k = 0; k < QENC_MAX_QUBITS; k += 2) {
+        lanes_store(own + k, (lanes){1, 0, 1, 0});
+    }
+    qenc_complex common = qenc_complex_of(scale, 0);
+    while (high) {
+        const int k = 63 - __builtin_clzll(high);
+        high ^= INT64_C(1) << k;
+        common = qenc_complex_mul(common, qenc_complex_mul(own[k], phases->factors[1 + k]));
+        multiply(own, phases->factors + phases_pair(phases->bits, 0, k), k);
+    }
+    subset_products(fine, qenc_complex_of(1, 0), own, fine_bits);
+    subset_products(coarse, common, own + fine_bits, bits - fine_bits);
+}
+
+void qenc_cpu_phases_split(const row_phases *phases, int64_t high, int bits, int fine_bits,
+                           double scale, qenc_complex *fine, qenc_complex *coarse) {
+    fill_split(phases, high, bits, fine_bits, scale, fine, coarse);
+}
