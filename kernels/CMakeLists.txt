@@ -2,6 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c cpu/*.c)
 add_library(qenc_kernels STATIC ${sources})
 target_include_directories(qenc_kernels PUBLIC include PRIVATE .)
 target_link_libraries(qenc_kernels PUBLIC qenc_lib PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# The CPU kernels' vectors are always inlined, so how a call would pass them does not matter.
+target_compile_options(qenc_kernels PRIVATE $<$<COMPILE_LANGUAGE:C>:-Wno-psabi>)
 
 # Headers only: libraries.c loads these when they are first needed.
 pkg_check_modules(BLAS_HEADERS REQUIRED openblas lapacke)

@@ -11,9 +11,6 @@
 #include <emmintrin.h>
 #endif
 
-/* No vector crosses a call, so how one would be passed does not matter. */
-#pragma GCC diagnostic ignored "-Wpsabi"
-
 #define QENC_ALWAYS_INLINE static inline __attribute__((always_inline))
 #define LANES_BYTES 32
 
