@@ -1,0 +1,240 @@
+/* A line is left out of the data only if it has no numbers and is a comment, the header or above
+ * the header. Where the top of a file could be read two ways, this asks for an option. */
+#include "survey.h"
+
+#include "cell.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_OUTLINES 64
+#define MAX_BLANK_LINES 1000
+/* Past this many bytes, three records are enough: a title, a header and a row. */
+#define ENOUGH_BYTES QENC_MIB
+
+/* One record that is not blank. */
+typedef struct outline {
+    int64_t line;
+    int64_t cells, filled;
+    int64_t numbers, texts;
+    int64_t words;   /* texts that are not numbers gone wrong, such as 5% */
+    int64_t counted; /* n, if its numbers are 0, 1 .. n-1: the names that pandas makes up */
+    bool fractions, comment, starts_empty;
+} outline;
+
+typedef struct sample {
+    outline rows[MAX_OUTLINES];
+    int count;
+    qenc_error error; /* what cut it short */
+} sample;
+
+static bool is_word(const char *text) {
+    /* C2 and E2 open the UTF-8 of currency signs, the minus sign and odd spaces. */
+    return !strchr("0123456789+-.,($' \xc2\xe2", *text) || !strpbrk(text, "0123456789");
+}
+
+static outline outline_record(const qenc_records *records) {
+    const char *first = qenc_records_cell(records, 0);
+    outline o = {.line = records->line,
+                 .cells = (int64_t)records->count,
+                 .filled = (int64_t)records->filled,
+                 .starts_empty = !*first};
+    for (size_t i = 0; i < records->filled; i++) {
+        char *text = qenc_records_cell(records, i);
+        qenc_number number;
+        const qenc_cell_kind kind = qenc_cell_parse(text, &number);
+        if (kind == QENC_CELL_NUMBER) {
+            o.counted += number.is_integer && number.value == (double)o.numbers;
+            o.fractions |= number.mark != 0;
+            o.numbers++;
+        } else if (kind == QENC_CELL_TEXT) {
+            o.texts++;
+            o.words += is_word(text);
+            o.comment |= i == 0 && *text == '#';
+        }
+    }
+    o.counted = o.counted == o.numbers ? o.counted : 0;
+    o.comment &= o.numbers == 0 || first[1] == ' ' || (!first[1] && records->delimiter == ' ');
+    o.numbers = o.comment ? 0 : o.numbers;
+    return o;
+}
+
+static void restart(const qenc_survey *survey, qenc_records *records, char delimiter) {
+    records->source->start = survey->top;
+    qenc_records_start(records, records->source, delimiter, survey->top_line);
+}
+
+static void take_sample(const qenc_survey *survey, qenc_records *records, char delimiter,
+                        sample *s) {
+    restart(survey, records, delimiter);
+    s->count = 0;
+    s->error.status = QENC_OK;
+    for (int blank = 0; s->count < MAX_OUTLINES && blank < MAX_BLANK_LINES;) {
+        const size_t bytes = records->source->start - survey->top;
+        bool found = false;
+        if (bytes > (s->count < 3 ? 2 * QENC_CSV_MAX_LINE_BYTES : ENOUGH_BYTES) ||
+            qenc_records_next(records, &found, &s->error) != QENC_OK || !found) {
+            return;
+        }
+        if (records->filled == 0) {
+            blank++;
+        } else {
+            s->rows[s->count++] = outline_record(records);
+        }
+    }
+}
+
+/* Records that a delimiter splits into numbers, less those that are one number without it. */
+static int score(const sample *s) {
+    int total = 0;
+    for (int i = 0; i < s->count; i++) {
+        total += s->rows[i].numbers == 0 ? 0 : s->rows[i].cells > 1 ? 1 : -1;
+    }
+    return total;
+}
+
+static char find_delimiter(const qenc_survey *survey, qenc_records *records, sample *s) {
+    /* Later ones also turn up inside cells, so they win only by a wide margin. */
+    static const char candidates[] = "\t;|, ";
+    take_sample(survey, records, ',', s);
+    const int comma_score = score(s);
+    const qenc_source *source = records->source;
+    const size_t sampled = source->end - survey->top;
+    const bool commas_split =
+        survey->decimal != ',' || memchr(source->buffer + survey->top, '"', sampled);
+    char best = commas_split ? ',' : '\t';
+    int best_score = 0;
+    for (const char *c = candidates; *c; c++) {
+        int points = commas_split ? comma_score : 0;
+        if (*c != ',') {
+            if (!memchr(source->buffer + survey->top, *c, sampled) || (*c == ' ' && best_score)) {
+                continue;
+            }
+            take_sample(survey, records, *c, s);
+            points = score(s);
+        }
+        if (points > 2 * best_score) {
+            best = *c;
+            best_score = points;
+        }
+    }
+    return best;
+}
+
+static qenc_status ask_about_header(const qenc_source *source, const outline *first,
+                                    const char *why, qenc_error *error) {
+    return qenc_refuse(
+        source, error, "line %" PRId64 " could be a header or data: it %s; pass %s", first->line,
+        why, qenc_spell(source, "--header yes or --header no", "header=True or header=False"));
+}
+
+/* Decides about a first record that has numbers in it. `rows` are it and those below. */
+static qenc_status judge_first_row(qenc_survey *survey, const qenc_source *source,
+                                   const outline *rows, int count, qenc_error *error) {
+    int64_t texts_below = 0;
+    bool fractions_below = false;
+    for (int i = 1; i < count; i++) {
+        texts_below = QENC_MAX(texts_below, rows[i].texts);
+        fractions_below |= rows[i].fractions;
+    }
+    const outline *first = &rows[0];
+    const bool more_text = first->texts > texts_below;
+    survey->header = QENC_HEADER_NO;
+    if (count == 1) {
+        return QENC_OK;
+    }
+    if (first->counted > 1 && more_text) {
+        survey->header = QENC_HEADER_YES;
+    } else if (first->counted > 0 && first->starts_empty && !rows[1].starts_empty &&
+               rows[1].numbers > 0 && (first->counted > 2 || fractions_below)) {
+        survey->header = QENC_HEADER_YES;
+    } else if (first->counted > 2 || (first->counted == 2 && fractions_below)) {
+        return ask_about_header(source, first, "counts 0, 1 .. as pandas names columns", error);
+    } else if (more_text && first->words > 0 && first->numbers > 0) {
+        return ask_about_header(source, first, "has both numbers and more text than later lines",
+                                error);
+    }
+    return QENC_OK;
+}
+
+static qenc_status refuse_title(const qenc_survey *survey, const qenc_source *source,
+                                const outline *title, qenc_error *error) {
+    const bool commas = survey->delimiter == ',' && survey->width == 2;
+    return qenc_refuse(source, error,
+                       "line %" PRId64 " is no header for the %" PRId64 " columns below: it has "
+                       "%" PRId64 "; pass %s%" PRId64 " if it is a title%s%s",
+                       title->line, survey->width, title->filled,
+                       qenc_spell(source, "--skip-lines ", "skip_lines="), title->line,
+                       commas ? ", or for decimal commas " : "",
+                       commas ? qenc_spell(source, "--decimal ,", "decimal=\",\"") : "");
+}
+
+static qenc_status find_header(qenc_survey *survey, const qenc_source *source, const sample *s,
+                               qenc_error *error) {
+    int body = 0; /* the first record that is not text alone */
+    while (body < s->count && s->rows[body].numbers == 0 && s->rows[body].words > 0) {
+        body++;
+    }
+    for (int i = body; i < s->count; i++) {
+        survey->width = QENC_MAX(survey->width, s->rows[i].filled);
+    }
+    const int64_t first_width = body < s->count ? s->rows[body].filled : 0;
+    const outline *header = NULL, *title = NULL;
+    survey->first_line = survey->top_line;
+    for (int i = 0; i < body && !header; i++) {
+        const outline *o = &s->rows[i];
+        if (o->comment ? i == body - 1 && o->filled == first_width : o->filled >= first_width) {
+            header = o;
+        } else if (!o->comment) {
+            title = o;
+        } else if (!title) {
+            survey->first_line = o->line + 1;
+        }
+    }
+    qenc_status status = QENC_OK;
+    if (survey->header == QENC_HEADER_NO) {
+        return QENC_OK;
+    }
+    if (!header && title) {
+        return refuse_title(survey, source, title, error);
+    }
+    if (!header && body < s->count) {
+        if (survey->header == QENC_HEADER_UNKNOWN) {
+            status = judge_first_row(survey, source, &s->rows[body], s->count - body, error);
+        }
+        header = survey->header == QENC_HEADER_YES ? &s->rows[body] : NULL;
+    }
+    survey->header = header ? QENC_HEADER_YES : QENC_HEADER_NO;
+    if (header) {
+        survey->first_line = header->line;
+        survey->width = header->filled;
+    }
+    return status;
+}
+
+qenc_status qenc_survey_run(qenc_survey *survey, qenc_records *records, qenc_error *error) {
+    sample s;
+    qenc_source *source = records->source;
+    source->keep = true;
+    survey->top = source->start;
+    survey->top_line = records->next_line;
+    if (!survey->delimiter) {
+        survey->delimiter = find_delimiter(survey, records, &s);
+    }
+    take_sample(survey, records, survey->delimiter, &s);
+    if (s.error.status != QENC_OK) {
+        return qenc_fail(error, s.error.status, "%s", s.error.message);
+    }
+    const qenc_status status = find_header(survey, source, &s, error);
+    if (status == QENC_OK && survey->width == 0) {
+        return qenc_refuse(source, error, "no rows of numbers were found");
+    }
+    survey->last_line = s.count ? s.rows[s.count - 1].line : 0;
+    return status;
+}
+
+qenc_status qenc_survey_rewind(const qenc_survey *survey, qenc_records *records,
+                               qenc_error *error) {
+    restart(survey, records, survey->delimiter);
+    return qenc_records_skip_lines(records, survey->first_line - survey->top_line, error);
+}
