@@ -44,11 +44,29 @@ qenc_view case_features(const encoding_case *e, int qubits, int64_t rows, qenc_d
     return x;
 }
 
+/* Catches what a sample misses: poison that was never overwritten, or a row written in part. */
+static int64_t first_row_not_of_unit_norm(const qenc_view *states) {
+    const int64_t count = states->shape[1] * (states->dtype >= QENC_COMPLEX64 ? 2 : 1);
+    const bool wide = states->dtype == QENC_FLOAT64 || states->dtype == QENC_COMPLEX128;
+    for (int64_t row = 0; row < states->shape[0]; row++) {
+        double sum = 0;
+        for (int64_t i = row * count; i < (row + 1) * count; i++) {
+            const double value =
+                wide ? ((const double *)states->data)[i] : ((const float *)states->data)[i];
+            sum += value * value;
+        }
+        if (!(fabs(sum - 1) < 1e-5)) {
+            return row;
+        }
+    }
+    return -1;
+}
+
 void assert_states(const qenc_options *options, const qenc_view *x, const qenc_view *states) {
     const int64_t rows = x->shape[0];
     const int64_t samples = QENC_MIN(rows, QENC_MAX(2, QENC_MIN(64, (1 << 15) / states->shape[1])));
-    double worst = 0;
-    int64_t worst_row = 0;
+    int64_t worst_row = first_row_not_of_unit_norm(states);
+    double worst = worst_row < 0 ? 0 : qenc_reference_error(options, x, states, worst_row);
     for (int64_t i = 0; i < samples; i++) {
         const int64_t row = i ? i * (rows - 1) / (samples - 1) : 0;
         const double error = qenc_reference_error(options, x, states, row);

@@ -26,7 +26,8 @@ qenc_options case_options(const encoding_case *e, int qubits, qenc_dtype dtype);
 qenc_view case_features(const encoding_case *e, int qubits, int64_t rows, qenc_dtype dtype);
 
 /* Fails the test unless the result is within the bound of the reference. Past 64 rows or 2^15
- * amplitudes it checks a sample, always with the first row and the last. */
+ * amplitudes it compares a sample, always with the first row and the last, and checks every
+ * row's norm. */
 void assert_states(const qenc_options *options, const qenc_view *x, const qenc_view *states);
 
 /* Encodes, calls assert_states, and returns the states. */

@@ -30,6 +30,7 @@ enum {
     BUFFER_COUNT
 };
 
+static const manner usual;
 static qenc_backend *backend;
 static qenc_stream *streams[2];
 static buffer buffers[BUFFER_COUNT];
@@ -80,6 +81,10 @@ void harness_close(void) {
 
 qenc_backend *harness_backend(void) {
     return backend;
+}
+
+qenc_stream *harness_stream(void) {
+    return streams[0];
 }
 
 bool harness_small(void) {
@@ -254,7 +259,6 @@ static void explain(const qenc_task *task, uint64_t fault, outcome *o) {
 
 outcome harness_run(qenc_op op, const qenc_view *operands, int operand_count,
                     const qenc_options *options, const manner *how) {
-    static const manner usual;
     outcome o = {.fault_row = -1};
     o.status = qenc_plan_init(&o.plan, op, operands, operand_count, options, &o.error);
     if (o.status != QENC_OK) {
@@ -276,6 +280,20 @@ outcome harness_run(qenc_op op, const qenc_view *operands, int operand_count,
         o.overwritten = download(&task.in[0]);
     }
     return o;
+}
+
+uint64_t harness_run_into(const qenc_plan *plan, void *result) {
+    qenc_task task = {.plan = plan, .in_count = plan->operand_count};
+    for (int i = 0; i < plan->operand_count; i++) {
+        task.in[i] = upload(SENT + i, &plan->operands[i], &usual);
+    }
+    task.out[0] = qenc_view_packed(&plan->results[0], result);
+    outcome o = {0};
+    const uint64_t fault = run_slices(&task, &usual, &o);
+    check_guards();
+    failure = o.error;
+    must(o.status);
+    return fault;
 }
 
 outcome harness_ok(qenc_op op, const qenc_view *operands, int operand_count,

@@ -35,6 +35,7 @@
 void harness_open(const char *name, const qenc_backend_config *config);
 void harness_close(void); /* also calls tensors_free */
 qenc_backend *harness_backend(void);
+qenc_stream *harness_stream(void);
 bool harness_small(void);
 
 /* How to run a plan. NULL, or zeros, for the usual way. */
@@ -64,6 +65,9 @@ outcome harness_run(qenc_op op, const qenc_view *operands, int operand_count,
 /* The same, and the test fails unless the status is QENC_OK. */
 outcome harness_ok(qenc_op op, const qenc_view *operands, int operand_count,
                    const qenc_options *options, const manner *how);
+
+/* Runs a plan with packed host operands into device memory of the caller's; returns the fault. */
+uint64_t harness_run_into(const qenc_plan *plan, void *result);
 
 /* Fails the test unless the outcome is QENC_INVALID_ARGUMENT with `text` in its message. */
 #define assert_invalid(result, text)                                                               \
