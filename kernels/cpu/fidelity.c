@@ -1,0 +1,174 @@
+/* fidelity.h on the CPU: OpenBLAS multiplies, and closed forms are worked out in double. */
+#include "fidelity.h"
+
+#include "libraries.h"
+#include "planes.h"
+#include "unit_rows.h"
+
+#include <cblas.h>
+
+#define BLAS_SYMBOLS(X)                                                                            \
+    X(cblas_sgemm)                                                                                 \
+    X(cblas_dgemm)                                                                                 \
+    X(cblas_cgemm) X(cblas_zgemm) X(cblas_ssyrk) X(cblas_dsyrk) X(cblas_cherk) X(cblas_zherk)
+QENC_LIBRARY_TABLE(blas, QENC_LIBRARY_OPENBLAS, BLAS_SYMBOLS)
+
+enum { BLOCK = 32 };
+
+static qenc_status describe(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+    (void)error;
+    const qenc_view *x = &task->in[0];
+    const int64_t count = qenc_view_elements(x);
+#pragma omp parallel for if (count > 1024)
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t row = i % x->shape[0];
+        if (!qenc_fidelity_describe(&task->plan->map, x, &task->out[0], row, i / x->shape[0])) {
+            qenc_cpu_fault(stream, task, 0, row);
+        }
+    }
+    return QENC_OK;
+}
+
+static qenc_status multiply(qenc_stream *stream, const qenc_tile *tile, bool accumulate,
+                            qenc_error *error) {
+    (void)stream;
+    const qenc_status status = blas_load(error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    const int rows = (int)tile->x.shape[0];
+    const int columns = (int)tile->y.shape[0];
+    const int depth = (int)tile->x.shape[1];
+    const int stride = (int)tile->x.strides[0];
+#define MULTIPLY(herk, gemm, real, transpose, scalar)                                              \
+    if (tile->diagonal) {                                                                          \
+        blas.herk(CblasRowMajor, CblasUpper, CblasNoTrans, rows, depth, 1, tile->x.data, stride,   \
+                  accumulate, tile->overlaps, columns);                                            \
+    } else {                                                                                       \
+        const real one[] = {1, 0};                                                                 \
+        const real kept[] = {accumulate, 0};                                                       \
+        blas.gemm(CblasRowMajor, CblasNoTrans, transpose, rows, columns, depth, scalar one,        \
+                  tile->x.data, stride, tile->y.data, stride, scalar kept, tile->overlaps,         \
+                  columns);                                                                        \
+    }
+    /* CBLAS takes real scalars by value and complex ones by address. */
+    if (tile->x.dtype == QENC_FLOAT32) {
+        MULTIPLY(cblas_ssyrk, cblas_sgemm, float, CblasTrans, *)
+    } else if (tile->x.dtype == QENC_FLOAT64) {
+        MULTIPLY(cblas_dsyrk, cblas_dgemm, double, CblasTrans, *)
+    } else if (tile->x.dtype == QENC_COMPLEX64) {
+        MULTIPLY(cblas_cherk, cblas_cgemm, float, CblasConjTrans, &)
+    } else {
+        MULTIPLY(cblas_zherk, cblas_zgemm, double, CblasConjTrans, &)
+    }
+    return QENC_OK;
+}
+
+/* Each of these gives `count` entries of the tile's row `row`, from column `column`. */
+
+static void square_overlaps(const qenc_tile *tile, int64_t row, int64_t column, int count,
+                            double *values) {
+    const qenc_view overlaps = {.data = tile->overlaps, .dtype = tile->x.dtype};
+    double im[BLOCK];
+    qenc_cpu_planes_load(&overlaps, row * tile->y.shape[0] + column, count, values, im);
+    for (int j = 0; j < count; j++) {
+        const double square = values[j] * values[j] + im[j] * im[j];
+        values[j] = square < 1 ? square : 1;
+    }
+}
+
+static void compare_indices(const qenc_tile *tile, int64_t row, int64_t column, int count,
+                            double *values) {
+    for (int j = 0; j < count; j++) {
+        values[j] =
+            ((const double *)tile->x.data)[row] == ((const double *)tile->y.data)[column + j];
+    }
+}
+
+QENC_CPU_CLONES static void multiply_qubits(const qenc_tile *tile, int64_t row, int64_t column,
+                                            int count, double *restrict values) {
+    const int64_t x_stride = tile->x.strides[1];
+    const int64_t y_stride = tile->y.strides[1];
+    for (int j = 0; j < count; j++) {
+        values[j] = 1;
+    }
+    for (int64_t k = 0; k < tile->x.shape[1]; k += 3) {
+        const double *x = (const double *)tile->x.data + k * x_stride + row;
+        const double *y = (const double *)tile->y.data + k * y_stride + column;
+#pragma omp simd
+        for (int j = 0; j < count; j++) {
+            const double a = x[0] - y[j];
+            const double b = x[x_stride] - y[y_stride + j];
+            const double c = x[2 * x_stride] - y[2 * y_stride + j];
+            const double product = values[j] * (1 - (a * a + b * b + c * c));
+            values[j] = product > 0x1p-960 ? product : 0; /* subnormal arithmetic is slow */
+        }
+    }
+}
+
+static void store_block(const qenc_tile *tile, int64_t row, int64_t column) {
+    const int rows = (int)QENC_MIN(BLOCK, tile->x.shape[0] - row);
+    const int columns = (int)QENC_MIN(BLOCK, tile->y.shape[0] - column);
+    const bool diagonal = tile->diagonal && row == column;
+    double values[BLOCK][BLOCK];
+    for (int i = 0; i < rows; i++) {
+        const int skip = diagonal ? i + 1 : 0;
+        (tile->overlaps ? square_overlaps
+         : tile->form == QENC_FORM_ONE_HOT
+             ? compare_indices
+             : multiply_qubits)(tile, row + i, column + skip, columns - skip, &values[i][skip]);
+        for (int j = 0; j < skip; j++) {
+            values[i][j] = j < i ? values[j][i] : 1;
+        }
+    }
+    const qenc_view out = tile->out;
+    const int64_t top = tile->first_row + row;
+    const int64_t left = tile->first_column + column;
+    for (int i = 0; i < rows; i++) {
+        for (int j = 0; j < columns; j++) {
+            qenc_real_store(out.data, out.dtype, (top + i) * out.shape[1] + left + j, values[i][j]);
+        }
+    }
+    for (int j = 0; tile->mirrored && !diagonal && j < columns; j++) {
+        for (int i = 0; i < rows; i++) {
+            qenc_real_store(out.data, out.dtype, (left + j) * out.shape[1] + top + i, values[i][j]);
+        }
+    }
+}
+
+static qenc_status store(qenc_stream *stream, const qenc_tile *tile, qenc_error *error) {
+    (void)stream;
+    (void)error;
+    const int64_t across = qenc_pieces(tile->y.shape[0], BLOCK);
+    const int64_t blocks = qenc_pieces(tile->x.shape[0], BLOCK) * across;
+#pragma omp parallel for schedule(dynamic, 4) if (blocks > 4)
+    for (int64_t block = 0; block < blocks; block++) {
+        if (!tile->diagonal || block / across <= block % across) {
+            store_block(tile, block / across * BLOCK, block % across * BLOCK);
+        }
+    }
+    return QENC_OK;
+}
+
+static const qenc_kernel describer = {.run = describe};
+
+/* A step of this size takes two cores about 0.2 s. */
+static const qenc_fidelity_engine engine = {.tile_entries = 1 << 21,
+                                            .multiply_adds = INT64_C(5) << 30,
+                                            .encoded_amplitudes = 1 << 23,
+                                            .unit_rows = &qenc_cpu_unit_rows,
+                                            .describe = &describer,
+                                            .multiply = multiply,
+                                            .store = store};
+
+static void measure(qenc_backend *backend, const qenc_plan *plan, int64_t rows,
+                    uint64_t budget_bytes, qenc_needs *needs) {
+    (void)rows;
+    qenc_fidelity_measure(&engine, backend, plan, budget_bytes, needs);
+}
+
+static qenc_status run(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+    return qenc_fidelity_run(&engine, stream, task, error);
+}
+
+const qenc_kernel qenc_cpu_fidelity = {measure, run};

@@ -1,0 +1,96 @@
+/* What the GPU's gradients and expectations share: amplitudes in either precision, and sums over a
+ * group, which is a power of two of neighbouring lanes in a warp. */
+#ifndef QENC_CUDA_GROUPS_CUH
+#define QENC_CUDA_GROUPS_CUH
+
+#include "states.h"
+#include "stream.cuh"
+
+#include <type_traits>
+
+namespace qenc_states {
+
+constexpr int THREADS = 256;
+constexpr int WARP_BITS = 5;
+constexpr int WARP = 1 << WARP_BITS;
+
+template <typename T> struct alignas(2 * sizeof(T)) amplitude {
+    T re, im;
+
+    __device__ amplitude operator+(amplitude b) const {
+        return {re + b.re, im + b.im};
+    }
+    __device__ amplitude operator*(amplitude b) const {
+        return {re * b.re - im * b.im, re * b.im + im * b.re};
+    }
+    __device__ amplitude conjugate() const {
+        return {re, -im};
+    }
+    __device__ T norm() const {
+        return re * re + im * im;
+    }
+};
+
+template <typename T>
+static __device__ __noinline__ amplitude<T> load_any(const void *data, qenc_dtype dtype,
+                                                     int64_t index) {
+    const qenc_complex z = qenc_entry_load(data, dtype, index);
+    return {(T)z.re, (T)z.im};
+}
+
+/* Loads entry index(i) of a real or complex array into to[i], or zero where that is negative. The
+ * usual dtypes have a loop of their own, so that all of the loads are in flight together. */
+template <typename T, int COUNT, typename Index>
+static __device__ __forceinline__ void load_entries(amplitude<T> (&to)[COUNT], const void *data,
+                                                    qenc_dtype dtype, Index index) {
+    const auto load_with = [&](auto load) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            const int64_t at = index(i);
+            to[i] = at >= 0 ? load(at) : amplitude<T>{0, 0};
+        }
+    };
+    constexpr bool single = std::is_same_v<T, float>;
+    if (dtype == (single ? QENC_COMPLEX64 : QENC_COMPLEX128)) {
+        load_with([&](int64_t at) { return ((const amplitude<T> *)data)[at]; });
+    } else if (dtype == (single ? QENC_FLOAT32 : QENC_FLOAT64)) {
+        load_with([&](int64_t at) { return amplitude<T>{((const T *)data)[at], 0}; });
+    } else {
+        load_with([&](int64_t at) { return load_any<T>(data, dtype, at); });
+    }
+}
+
+static __device__ __forceinline__ int64_t thread_index() {
+    return (int64_t)blockIdx.x * THREADS + threadIdx.x;
+}
+
+/* The whole warp must call these. */
+template <typename T> static __device__ __forceinline__ T from_lane(T value, int flipped_bits) {
+    return __shfl_xor_sync(~0U, value, flipped_bits);
+}
+
+template <typename T> static __device__ __forceinline__ T group_sum(T value, int lanes) {
+    for (int distance = 1; distance < lanes; distance *= 2) {
+        value += from_lane(value, distance);
+    }
+    return value;
+}
+
+static inline unsigned blocks_for(int64_t count, int64_t per_block = THREADS) {
+    return (unsigned)qenc_pieces(count, per_block);
+}
+
+/* Calls launch(T()) with the real type of `dtype`, and checks what that launched. */
+template <typename Launch>
+static qenc_status in_precision(qenc_dtype dtype, const char *what, qenc_error *error,
+                                Launch launch) {
+    qenc_dtype_is_double(dtype) ? launch(double()) : launch(float());
+    return qenc_cuda_check(cudaGetLastError(), what, error);
+}
+
+/* Queues the adding up of the parts, after the kernels that put them. */
+void finish_sums(qenc_stream *stream, const qenc_sums &sums);
+
+} // namespace qenc_states
+
+#endif
