@@ -86,6 +86,15 @@ static inline void lanes_flush(void) {
 #endif
 }
 
+QENC_ALWAYS_INLINE lanes lanes_times_i(lanes v, bool single) {
+    if (single) {
+        const float_lanes f = (float_lanes)v;
+        return (lanes)(__builtin_shufflevector(f, f, 1, 0, 3, 2, 5, 4, 7, 6) *
+                       (float_lanes){-1, 1, -1, 1, -1, 1, -1, 1});
+    }
+    return __builtin_shufflevector(v, v, 1, 0, 3, 2) * (lanes){-1, 1, -1, 1};
+}
+
 /* A complex factor for each number in a vector: (re, re) and (-im, im). */
 typedef struct rotor {
     lanes re, im;

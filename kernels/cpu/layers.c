@@ -88,6 +88,7 @@ QENC_ALWAYS_INLINE void transform_runs(char *data, int64_t bytes, int64_t stride
 QENC_ALWAYS_INLINE void start_tile(const layers_row *row, int64_t index, bool single) {
     const int strip_bits = row->job->strip_bits;
     const int strips = 1 << (row->job->tile_bits - strip_bits);
+    const int64_t tile_bytes = row->job->element_bytes << row->job->tile_bits;
     const bool first = row->first;
     const bool transforms = row->transforms;
     qenc_complex fine[4 * RADIX];
@@ -100,6 +101,9 @@ QENC_ALWAYS_INLINE void start_tile(const layers_row *row, int64_t index, bool si
     }
     char *at = row->state + index * row->job->element_bytes;
     for (int strip = 0; strip < strips; strip++, at += RADIX * LANES_BYTES) {
+        for (int line = 0; line < RADIX * LANES_BYTES; line += 64) {
+            __builtin_prefetch(at + tile_bytes + line, 1, 2);
+        }
         const rotor by_strip = rotor_repeat(coarse[strip], single);
         lanes v[RADIX];
 #pragma GCC unroll 8

@@ -9,31 +9,38 @@
 #include "share.h"
 
 #define CHUNK 1024 /* numbers widened at a time */
+#define MAX_GROUP 16
 #define MAX_PARTS 256
 #define MIN_PART (16 * CHUNK)
 #define ROW_COST_BYTES 256
+#define PREFETCH_BYTES 1024
 #define MAX_PREFETCHED_ROW_BYTES (4 * (int64_t)QENC_MIB)
 
 typedef struct norm_job {
     qenc_stream *stream;
     const qenc_task *task;
+    qenc_view x, out;
     bool writes_states; /* else one reciprocal a row */
     int64_t count;      /* numbers in a row of x */
     int64_t padded;     /* the same with the padding */
     double pad;
     int64_t pad_count;
     int64_t number_bytes, out_number_bytes; /* the second with any imaginary 0 that follows */
+    int group_rows;
+    int64_t prefetch_bytes; /* how far ahead in x */
     bool bypass;
 } norm_job;
 
-/* A row is multiplied by `range`, a power of two that keeps its squares from overflowing or
- * vanishing, and then by `inverse`. */
-typedef struct norm_row {
+/* One long row, or several short ones whose square roots can overlap. A row is multiplied by its
+ * range, a power of two that keeps its squares from overflowing or vanishing, then by its inverse.
+ */
+typedef struct norm_group {
     const norm_job *job;
-    int64_t index;
-    double range, inverse;
-    double *sums; /* of squares, one for each part */
-} norm_row;
+    int64_t first_row;
+    int rows;
+    double ranges[MAX_GROUP], inverses[MAX_GROUP];
+    double *sums; /* of squares: one for each part of the long row, or for each short row */
+} norm_group;
 
 QENC_ALWAYS_INLINE int64_t part_length(int64_t count) {
     return QENC_MAX(MIN_PART, (count / (MAX_PARTS * CHUNK) + 1) * CHUNK);
@@ -47,15 +54,13 @@ QENC_ALWAYS_INLINE bool is_single(qenc_dtype dtype) {
     return dtype == QENC_FLOAT32 || dtype == QENC_COMPLEX64;
 }
 
-/* `count` numbers of a row from `first`: floats if is_single, else doubles. */
-QENC_ALWAYS_INLINE const void *fetch(const norm_row *row, int64_t first, int64_t count,
+/* `count` numbers of x from `position`: floats if is_single, else doubles. */
+QENC_ALWAYS_INLINE const void *fetch(const norm_job *job, int64_t position, int64_t count,
                                      double *buffer) {
-    const qenc_view *x = &row->job->task->in[0];
-    const int64_t position = row->index * row->job->count + first;
-    if (is_single(x->dtype) || qenc_dtype_is_double(x->dtype)) {
-        return (const char *)x->data + position * row->job->number_bytes;
+    if (is_single(job->x.dtype) || qenc_dtype_is_double(job->x.dtype)) {
+        return (const char *)job->x.data + position * job->number_bytes;
     }
-    qenc_cpu_widen(x->data, x->dtype, position, count, buffer);
+    qenc_cpu_widen(job->x.data, job->x.dtype, position, count, buffer);
     return buffer;
 }
 
@@ -91,22 +96,36 @@ QENC_ALWAYS_INLINE double sum_chunk(const void *numbers, int64_t count, double r
     return sum;
 }
 
+QENC_ALWAYS_INLINE double sum_numbers(const void *numbers, int64_t count, double range,
+                                      bool single) {
+    return single ? sum_chunk(numbers, count, 1, true) * range * range
+                  : sum_chunk(numbers, count, range, false);
+}
+
 QENC_CPU_CLONES
 static void sum_parts(const void *context, int64_t first, int64_t end) {
-    const norm_row *row = context;
-    const int64_t length = part_length(row->job->count);
-    const bool single = is_single(row->job->task->in[0].dtype);
+    const norm_group *group = context;
+    const norm_job *job = group->job;
+    const int64_t start = group->first_row * job->count;
+    const bool single = is_single(job->x.dtype);
     double buffer[CHUNK];
+    if (job->count <= CHUNK) {
+        const char *numbers = fetch(job, start, group->rows * job->count, buffer);
+        for (int r = 0; r < group->rows; r++, numbers += job->count * (single ? 4 : 8)) {
+            group->sums[r] = sum_numbers(numbers, job->count, group->ranges[r], single);
+        }
+        return;
+    }
+    const int64_t length = part_length(job->count);
     for (int64_t part = first; part < end; part++) {
-        const int64_t stop = QENC_MIN((part + 1) * length, row->job->count);
+        const int64_t stop = QENC_MIN((part + 1) * length, job->count);
         double sum = 0;
         for (int64_t i = part * length; i < stop; i += CHUNK) {
             const int64_t count = QENC_MIN(CHUNK, stop - i);
-            const void *numbers = fetch(row, i, count, buffer);
-            sum += single ? sum_chunk(numbers, count, 1, true) * row->range * row->range
-                          : sum_chunk(numbers, count, row->range, false);
+            sum +=
+                sum_numbers(fetch(job, start + i, count, buffer), count, group->ranges[0], single);
         }
-        row->sums[part] = sum;
+        group->sums[part] = sum;
     }
 }
 
@@ -128,129 +147,146 @@ QENC_ALWAYS_INLINE void write_four(char *to, lanes v, bool single, bool spread, 
     }
 }
 
-/* The last numbers of x, from `first`, filled up to four with the padding. */
-QENC_ALWAYS_INLINE lanes load_edge(const norm_row *row, int64_t first, lanes pad) {
-    const qenc_view *x = &row->job->task->in[0];
-    const int64_t position = row->index * row->job->count + first;
-    const int64_t left = row->job->count - first;
+/* The 1 to 3 numbers that end a row, from `position`, filled up with the padding. */
+QENC_ALWAYS_INLINE lanes load_edge(const norm_job *job, int64_t position, lanes pad) {
+    const qenc_view *x = &job->x;
+    const int64_t left = job->count % 4;
     return (lanes){qenc_element_load(x->data, x->dtype, position),
                    left > 1 ? qenc_element_load(x->data, x->dtype, position + 1) : pad[1],
                    left > 2 ? qenc_element_load(x->data, x->dtype, position + 2) : pad[2], pad[3]};
 }
 
-/* Meanwhile it fetches the next row, so that reads and writes overlap. */
-QENC_ALWAYS_INLINE void write_range(const norm_row *row, int64_t i, int64_t stop, bool single,
-                                    bool spread) {
-    const norm_job *job = row->job;
-    const qenc_view *x = &job->task->in[0];
+/* Writes positions [i, stop) of a row. Meanwhile it prefetches what will be read next, so that
+ * reads and writes overlap. */
+QENC_ALWAYS_INLINE void write_range(const norm_job *job, int64_t row, double range, double inverse,
+                                    int64_t i, int64_t stop, bool single, bool spread) {
     const int64_t bytes = (single ? 4 : 8) * (spread ? 2 : 1);
-    const int64_t number_bytes = job->number_bytes;
-    const int64_t row_bytes = job->count * number_bytes;
-    const int64_t ahead = row_bytes > MAX_PREFETCHED_ROW_BYTES ? 0 : row_bytes;
-    const uintptr_t next = (uintptr_t)x->data + (uintptr_t)(row->index * row_bytes + ahead + 1024);
-    const bool from_single = is_single(x->dtype);
-    const bool bypass = job->bypass;
-    const double range = row->range;
-    const double inverse = row->inverse;
-    char *out = (char *)job->task->out[0].data + row->index * job->padded * bytes;
+    const int64_t start = row * job->count;
+    const uintptr_t next = (uintptr_t)job->x.data + (uintptr_t)job->prefetch_bytes;
+    char *out = (char *)job->out.data + row * job->padded * bytes;
     double buffer[CHUNK];
     for (const int64_t whole = QENC_MIN(stop, job->count & -4); i < whole;) {
         const int64_t count = QENC_MIN(CHUNK, whole - i);
-        const void *numbers = fetch(row, i, count, buffer);
+        const void *numbers = fetch(job, start + i, count, buffer);
         for (int64_t j = 0; j < count; j += 4, i += 4) {
-            __builtin_prefetch((const void *)(next + (uintptr_t)(i * number_bytes)), 0, 2);
-            const lanes v = load_four(numbers, j, from_single) * range * inverse;
-            write_four(out + i * bytes, v, single, spread, bypass);
+            __builtin_prefetch((void *)(next + (uintptr_t)((start + i) * job->number_bytes)), 0, 2);
+            const lanes v = load_four(numbers, j, is_single(job->x.dtype)) * range * inverse;
+            write_four(out + i * bytes, v, single, spread, job->bypass);
         }
     }
-    const double second = qenc_dtype_is_complex(x->dtype) ? 0 : job->pad;
+    const double second = qenc_dtype_is_complex(job->x.dtype) ? 0 : job->pad;
     const lanes pad = {job->pad, second, job->pad, second};
     if (i < stop && i < job->count) {
-        const lanes v = load_edge(row, i, pad) * range * inverse;
+        const lanes v = load_edge(job, start + i, pad) * range * inverse;
         if (job->padded < 4) {
             write_four((char *)buffer, v, single, spread, false);
             memcpy(out, buffer, (size_t)(2 * bytes));
         } else {
-            write_four(out + i * bytes, v, single, spread, bypass);
+            write_four(out + i * bytes, v, single, spread, job->bypass);
         }
         i += 4;
     }
     for (; i < stop; i += 4) {
-        write_four(out + i * bytes, pad * range * inverse, single, spread, bypass);
+        write_four(out + i * bytes, pad * range * inverse, single, spread, job->bypass);
+    }
+}
+
+QENC_ALWAYS_INLINE void write_group(const norm_group *group, int64_t first, int64_t end,
+                                    bool single, bool spread) {
+    const norm_job job = *group->job; /* a copy, which no store to the output can change */
+    const int64_t length = part_length(job.padded);
+    for (int r = 0; r < group->rows; r++) {
+        write_range(&job, group->first_row + r, group->ranges[r], group->inverses[r],
+                    first * length, QENC_MIN(end * length, job.padded), single, spread);
     }
 }
 
 QENC_CPU_CLONES
 static void write_parts(const void *context, int64_t first, int64_t end) {
-    const norm_row *row = context;
-    const int64_t length = part_length(row->job->padded);
-    const int64_t stop = QENC_MIN(end * length, row->job->padded);
-    const bool single = is_single(row->job->task->out[0].dtype);
-    const bool spread = row->job->out_number_bytes == (single ? 8 : 16);
+    const norm_group *group = context;
+    const bool single = is_single(group->job->out.dtype);
+    const bool spread = group->job->out_number_bytes == (single ? 8 : 16);
     if (single && spread) {
-        write_range(row, first * length, stop, true, true);
+        write_group(group, first, end, true, true);
     } else if (single) {
-        write_range(row, first * length, stop, true, false);
+        write_group(group, first, end, true, false);
     } else if (spread) {
-        write_range(row, first * length, stop, false, true);
+        write_group(group, first, end, false, true);
     } else {
-        write_range(row, first * length, stop, false, false);
+        write_group(group, first, end, false, false);
     }
 }
 
-static double sum_squares(const norm_row *row, bool shared) {
-    const norm_job *job = row->job;
+/* Leaves each row's total in group->sums. */
+static void sum_squares(const norm_group *group, bool shared) {
+    const norm_job *job = group->job;
     const int64_t parts = part_count(job->count);
     if (shared) {
-        qenc_cpu_share(sum_parts, row, parts, (uint64_t)(job->count * job->number_bytes));
+        qenc_cpu_share(sum_parts, group, parts, (uint64_t)(job->count * job->number_bytes));
     } else {
-        sum_parts(row, 0, parts);
+        sum_parts(group, 0, parts);
     }
-    const double pad = job->pad * row->range;
-    double sum = job->pad_count ? pad * pad * (double)job->pad_count : 0;
-    for (int64_t part = 0; part < parts; part++) {
-        sum += row->sums[part];
+    for (int64_t part = 1; part < parts; part++) {
+        group->sums[0] += group->sums[part];
     }
-    return sum;
+    for (int r = 0; job->pad_count && r < group->rows; r++) {
+        const double pad = job->pad * group->ranges[r];
+        group->sums[r] += pad * pad * (double)job->pad_count;
+    }
 }
 
-/* Returns whether the dtype holds it as a finite number other than zero. */
-static bool write_reciprocal(const qenc_view *out, int64_t row, double value) {
+/* Returns whether any row's sum came too near the ends of double's range. */
+static bool adjust_ranges(norm_group *group) {
+    bool adjusted = false;
+    for (int r = 0; r < group->rows; r++) {
+        if (group->sums[r] < 0x1p-900 || group->sums[r] > 0x1p900) {
+            group->ranges[r] = group->sums[r] < 1 ? 0x1p600 : 0x1p-600;
+            adjusted = true;
+        }
+    }
+    return adjusted;
+}
+
+/* Returns the value as the dtype holds it. */
+static double write_reciprocal(const qenc_view *out, int64_t row, double value) {
     if (out->dtype == QENC_FLOAT32) {
-        value = ((float *)out->data)[row] = (float)value;
-    } else {
-        ((double *)out->data)[row] = value;
+        return ((float *)out->data)[row] = (float)value;
     }
-    return value > 0 && isfinite(value);
+    return ((double *)out->data)[row] = value;
 }
 
-/* With `shared`, all threads work on this one row. */
-static void run_row(const norm_job *job, int64_t index, bool shared) {
+/* With `shared`, all threads work on this one group. */
+static void run_group(const norm_job *job, int64_t first_row, int rows, bool shared) {
     double sums[MAX_PARTS];
-    norm_row row = {.job = job, .index = index, .range = 1, .sums = sums};
-    double sum = sum_squares(&row, shared);
-    if (sum < 0x1p-900 || sum > 0x1p900) {
-        row.range = sum < 1 ? 0x1p600 : 0x1p-600;
-        sum = sum_squares(&row, shared);
+    norm_group group = {.job = job, .first_row = first_row, .rows = rows, .sums = sums};
+    for (int r = 0; r < MAX_GROUP; r++) {
+        group.ranges[r] = 1;
     }
-    row.inverse = 1 / sqrt(sum);
-    bool good = sum > 0 && isfinite(sum);
-    if (!job->writes_states) {
-        good = write_reciprocal(&job->task->out[0], index, row.range * row.inverse);
-    } else if (shared) {
-        qenc_cpu_share(write_parts, &row, part_count(job->padded),
+    sum_squares(&group, shared);
+    if (adjust_ranges(&group)) {
+        sum_squares(&group, shared);
+    }
+    for (int r = 0; r < rows; r++) {
+        double inverse = group.inverses[r] = 1 / sqrt(sums[r]);
+        if (!job->writes_states) {
+            inverse = write_reciprocal(&job->out, first_row + r, group.ranges[r] * inverse);
+        }
+        if (!(inverse > 0 && isfinite(inverse))) {
+            qenc_cpu_fault(job->stream, job->task, 0, first_row + r);
+        }
+    }
+    if (job->writes_states && shared) {
+        qenc_cpu_share(write_parts, &group, part_count(job->padded),
                        (uint64_t)(job->padded * job->out_number_bytes));
-    } else {
-        write_parts(&row, 0, part_count(job->padded));
-    }
-    if (!good) {
-        qenc_cpu_fault(job->stream, job->task, 0, index);
+    } else if (job->writes_states) {
+        write_parts(&group, 0, part_count(job->padded));
     }
 }
 
-static void run_rows(const void *job, int64_t first, int64_t end) {
-    for (int64_t row = first; row < end; row++) {
-        run_row(job, row, false);
+static void run_rows(const void *context, int64_t first, int64_t end) {
+    const norm_job *job = context;
+    for (int64_t row = first; row < end; row += job->group_rows) {
+        run_group(job, row, (int)QENC_MIN(job->group_rows, end - row), false);
     }
 }
 
@@ -260,19 +296,25 @@ static qenc_status run(qenc_stream *stream, const qenc_task *task, bool writes_s
     const int numbers = qenc_dtype_is_complex(x->dtype) ? 2 : 1;
     const int64_t rows = x->shape[0];
     const int64_t size = writes_states ? out->shape[1] : x->shape[1];
-    const norm_job job = {.stream = stream,
-                          .task = task,
-                          .writes_states = writes_states,
-                          .count = x->shape[1] * numbers,
-                          .padded = size * numbers,
-                          .pad = writes_states ? task->plan->map.pad : 0,
-                          .pad_count = size - x->shape[1],
-                          .number_bytes = (int64_t)qenc_dtype_bytes(x->dtype) / numbers,
-                          .out_number_bytes = (int64_t)qenc_dtype_bytes(out->dtype) / numbers,
-                          .bypass = lanes_should_bypass(out->data, qenc_view_bytes(out))};
+    norm_job job = {.stream = stream,
+                    .task = task,
+                    .x = *x,
+                    .out = *out,
+                    .writes_states = writes_states,
+                    .count = x->shape[1] * numbers,
+                    .padded = size * numbers,
+                    .pad = writes_states ? task->plan->map.pad : 0,
+                    .pad_count = size - x->shape[1],
+                    .number_bytes = (int64_t)qenc_dtype_bytes(x->dtype) / numbers,
+                    .out_number_bytes = (int64_t)qenc_dtype_bytes(out->dtype) / numbers,
+                    .bypass = lanes_should_bypass(out->data, qenc_view_bytes(out))};
+    job.group_rows = (int)QENC_MAX(1, QENC_MIN(CHUNK / job.count, MAX_GROUP));
+    const int64_t group_bytes = job.group_rows * job.count * job.number_bytes;
+    job.prefetch_bytes =
+        PREFETCH_BYTES + (group_bytes <= MAX_PREFETCHED_ROW_BYTES ? group_bytes : 0);
     if (job.padded > 4 * MIN_PART && !qenc_cpu_rows_suffice(rows)) {
         for (int64_t row = 0; row < rows; row++) {
-            run_row(&job, row, true);
+            run_group(&job, row, 1, true);
         }
     } else {
         qenc_cpu_share(run_rows, &job, rows,

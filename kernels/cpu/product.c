@@ -1,22 +1,24 @@
 /* The product form: state[i] = product over bits k of qubit_k[bit k of i].
  *
- * A table of the products over the low bits is built once a row, by doubling, and stays in the
- * first-level cache. Each block of the row is that table times one number, the product over the
- * high bits. One write of the output. */
+ * The products over the lowest bits fill a strip of four vectors, which stays in registers. Those
+ * over the next bits are a small table, and those over the rest give one number for each block.
+ * Each vector of output then takes two multiplications. One write of the output. */
 #include "coefficients.h"
 #include "lanes.h"
 #include "numbers.h"
 #include "share.h"
 
-#define MAX_TABLE_BITS 7 /* of a vector's index in the table */
-#define BATCH_ANGLES 64
+#define STRIP 4
+#define MAX_TABLE_BITS 6
+#define BATCH_QUBITS 32
 #define QUBIT_COST_BYTES 128
 
 typedef struct product_job {
     qenc_stream *stream;
     const qenc_task *task;
-    /* An index is, from its low end: a place in a vector, a vector in the table, a block. */
-    int lane_bits, table_bits, block_bits;
+    /* An index is, from its low end: a place in the strip, an entry of the table, a block. */
+    int table_bits, block_bits;
+    int qubit_stride; /* a row's qubits, made up to what fill_strip reads with more in |0> */
     int64_t block_bytes;
     bool bypass;
 } product_job;
@@ -24,17 +26,23 @@ typedef struct product_job {
 /* The qubits of a few rows, since sines are cheaper many at a time. */
 typedef struct batch {
     int64_t first_row, end_row;
-    qenc_qubit qubits[BATCH_ANGLES]; /* by row, then by index bit */
+    qenc_qubit qubits[BATCH_QUBITS];    /* by row, then by index bit */
+    four_floats narrowed[BATCH_QUBITS]; /* the same as floats */
 } batch;
 
-QENC_ALWAYS_INLINE void load_batch(const product_job *job, int64_t row, int64_t end_row, batch *b) {
+QENC_ALWAYS_INLINE int64_t qubit_bytes(bool single) {
+    return single ? 4 * sizeof(float) : 4 * sizeof(double);
+}
+
+QENC_ALWAYS_INLINE void load_batch(const product_job *job, int64_t row, int64_t end_row, batch *b,
+                                   bool single) {
     const qenc_map *map = &job->task->plan->map;
     const qenc_view *x = &job->task->in[0];
-    const int n = map->qubits;
+    const int stride = job->qubit_stride;
     const int width = (int)x->shape[1];
-    const int rows = (int)QENC_MIN(BATCH_ANGLES / n, end_row - row);
-    double angles[BATCH_ANGLES];
-    qenc_complex turns[BATCH_ANGLES];
+    const int rows = (int)QENC_MIN(BATCH_QUBITS / stride, end_row - row);
+    double angles[BATCH_QUBITS];
+    qenc_complex turns[BATCH_QUBITS];
     qenc_cpu_widen(x->data, x->dtype, row * width, rows * width, angles);
     for (int i = 0; i < rows * width; i++) {
         angles[i] = qenc_product_angle(map, angles[i]);
@@ -46,56 +54,96 @@ QENC_ALWAYS_INLINE void load_batch(const product_job *job, int64_t row, int64_t 
         }
     }
     for (int r = 0; r < rows; r++) {
-        for (int k = 0; k < n; k++) {
+        for (int k = 0; k < stride; k++) {
             const qenc_complex turn = k < width ? turns[r * width + k] : qenc_complex_of(1, 0);
-            b->qubits[r * n + qenc_map_bit(map, k)] = qenc_product_qubit_at(map, turn.re, turn.im);
+            const qenc_qubit q = k < map->qubits ? qenc_product_qubit_at(map, turn.re, turn.im)
+                                                 : qenc_qubit_of(1, 0, 0, 0);
+            const lanes v = {q.zero.re, q.zero.im, q.one.re, q.one.im};
+            const int at = r * stride + (k < map->qubits ? qenc_map_bit(map, k) : k);
+            lanes_store(b->qubits + at, v);
+            if (single) {
+                b->narrowed[at] = __builtin_convertvector(v, four_floats);
+            }
         }
     }
     b->first_row = row;
     b->end_row = row + rows;
 }
 
-/* The products over the bits inside one vector. */
-QENC_ALWAYS_INLINE lanes first_vector(const qenc_qubit *qubits, int bits, bool single, bool real) {
-    const lanes first = lanes_load(&qubits[0]);
-    const lanes pair = real ? (lanes){first[0], first[2], 0, 0} : first;
-    lanes low = pair;
-    if (real && bits > 1) {
-        const lanes second = lanes_load(&qubits[1]);
-        low = __builtin_shufflevector(pair, pair, 0, 1, 0, 1) *
-              __builtin_shufflevector(second, second, 0, 0, 2, 2);
+/* v times the complex number at `z`, which has v's precision. `turned` is v times i. */
+QENC_ALWAYS_INLINE lanes scale(lanes v, lanes turned, const void *z, bool single) {
+    if (single) {
+        const float *f = z;
+        return (lanes)((float_lanes)v * f[0] + (float_lanes)turned * f[1]);
     }
-    if (!single) {
-        return low;
-    }
-    const int last = real ? 2 : 1;
-    lanes halves[2] = {low, low};
-    if (bits > last) {
-        halves[0] = lanes_rotate(low, rotor_repeat(qubits[last].zero, false), false);
-        halves[1] = lanes_rotate(low, rotor_repeat(qubits[last].one, false), false);
-    }
-    return lanes_load_narrow(halves, true);
+    const double *d = z;
+    return v * d[0] + turned * d[1];
 }
 
-QENC_ALWAYS_INLINE void double_table(lanes *table, const qenc_qubit *qubits, int bits,
-                                     bool single) {
-    for (int bit = 0; bit < bits; bit++) {
-        const rotor zero = rotor_repeat(qubits[bit].zero, single);
-        const rotor one = rotor_repeat(qubits[bit].one, single);
-        for (int i = 0; i < 1 << bit; i++) {
-            table[i + (1 << bit)] = lanes_rotate(table[i], one, single);
-            table[i] = lanes_rotate(table[i], zero, single);
+/* Doubles a table of `count` vectors with one more qubit. */
+QENC_ALWAYS_INLINE void add_qubit(lanes *table, int count, const char *qubit, bool single) {
+    for (int i = 0; i < count; i++) {
+        const lanes v = table[i];
+        const lanes turned = lanes_times_i(v, single);
+        table[i] = scale(v, turned, qubit, single);
+        table[count + i] = scale(v, turned, qubit + qubit_bytes(single) / 2, single);
+    }
+}
+
+/* The products over as many qubits as fill one vector. */
+QENC_ALWAYS_INLINE lanes first_vector(const char *qubits, bool single, bool real) {
+    if (!single) {
+        const lanes a = lanes_load(qubits);
+        const lanes b = lanes_load(qubits + LANES_BYTES);
+        return real ? __builtin_shufflevector(a, a, 0, 2, 0, 2) *
+                          __builtin_shufflevector(b, b, 0, 0, 2, 2)
+                    : a;
+    }
+    const float_lanes ab = (float_lanes)lanes_load(qubits);
+    const float_lanes c = (float_lanes)lanes_load(qubits + LANES_BYTES);
+    if (real) {
+        return (lanes)(__builtin_shufflevector(ab, ab, 0, 2, 0, 2, 0, 2, 0, 2) *
+                       __builtin_shufflevector(ab, ab, 4, 4, 6, 6, 4, 4, 6, 6) *
+                       __builtin_shufflevector(c, c, 0, 0, 0, 0, 2, 2, 2, 2));
+    }
+    return lanes_complex_mul((lanes)__builtin_shufflevector(ab, ab, 0, 1, 2, 3, 0, 1, 2, 3),
+                             (lanes)__builtin_shufflevector(ab, ab, 4, 5, 4, 5, 6, 7, 6, 7), true);
+}
+
+/* The products over as many qubits as fill a strip; returns how many that is. */
+QENC_ALWAYS_INLINE int fill_strip(lanes *strip, const char *qubits, bool single, bool real) {
+    const int bits = 1 + single + real;
+    strip[0] = first_vector(qubits, single, real);
+    add_qubit(strip, 1, qubits + bits * qubit_bytes(single), single);
+    add_qubit(strip, 2, qubits + (bits + 1) * qubit_bytes(single), single);
+    return bits + 2;
+}
+
+/* Writes the strip times each of the table's numbers. */
+QENC_ALWAYS_INLINE void write_block(const product_job *job, char *out, const lanes *strip,
+                                    const lanes *table, bool single) {
+    const bool bypass = job->bypass;
+    const char *z = (const char *)table;
+    lanes turned[STRIP];
+    for (int i = 0; i < STRIP; i++) {
+        turned[i] = lanes_times_i(strip[i], single);
+    }
+    for (const char *end = out + job->block_bytes; out < end; z += qubit_bytes(single) / 2) {
+        lanes v[STRIP];
+        for (int i = 0; i < STRIP; i++) {
+            v[i] = scale(strip[i], turned[i], z, single);
+        }
+        for (int i = 0; i < STRIP; i++, out += LANES_BYTES) {
+            lanes_write(out, v[i], bypass);
         }
     }
 }
 
 /* Writes blocks [first, end) of one row. above[k] is the product over the block's bits from k up;
  * the next block keeps those above the highest bit that changes. */
-QENC_ALWAYS_INLINE void write_row(const product_job *job, const lanes *table,
-                                  const qenc_qubit *qubits, char *out, int64_t first, int64_t end,
-                                  bool single) {
-    const int vectors = 1 << job->table_bits;
-    const bool bypass = job->bypass;
+QENC_ALWAYS_INLINE void write_row(const product_job *job, char *out, const lanes *strip,
+                                  const lanes *table, const qenc_qubit *qubits, int64_t first,
+                                  int64_t end, bool single) {
     qenc_complex above[QENC_MAX_QUBITS + 1];
     above[job->block_bits] = qenc_complex_of(1, 0);
     for (int64_t block = first; block < end; block++) {
@@ -103,11 +151,23 @@ QENC_ALWAYS_INLINE void write_row(const product_job *job, const lanes *table,
             above[k] =
                 qenc_complex_mul(above[k + 1], block >> k & 1 ? qubits[k].one : qubits[k].zero);
         }
-        const rotor factor = rotor_repeat(above[0], single);
-        char *to = out + block * job->block_bytes;
-        for (int i = 0; i < vectors; i++) {
-            lanes_write(to + i * LANES_BYTES, lanes_rotate(table[i], factor, single), bypass);
+        lanes scaled[STRIP];
+        for (int i = 0; i < STRIP; i++) {
+            scaled[i] = lanes_rotate(strip[i], rotor_repeat(above[0], single), single);
         }
+        write_block(job, out + block * job->block_bytes, scaled, table, single);
+    }
+}
+
+/* A row of one strip or less, which is a multiple of 8 bytes. */
+QENC_ALWAYS_INLINE void write_short_row(const product_job *job, char *out, const lanes *strip) {
+    const int64_t bytes = job->block_bytes;
+    if (bytes < LANES_BYTES) {
+        ((double *)out)[bytes / 8 - 1] = bytes == 8 ? strip[0][0] : strip[0][1];
+        ((double *)out)[0] = strip[0][0];
+    }
+    for (int i = 0; i < STRIP && (i + 1) * LANES_BYTES <= bytes; i++) {
+        lanes_write(out + i * LANES_BYTES, strip[i], job->bypass);
     }
 }
 
@@ -117,24 +177,34 @@ QENC_ALWAYS_INLINE void write_rows(const product_job *job, int64_t first, int64_
     const int n = job->task->plan->map.qubits;
     const int64_t blocks = INT64_C(1) << job->block_bits;
     const int64_t end_row = (end + blocks - 1) >> job->block_bits;
-    lanes table[1 << MAX_TABLE_BITS];
+    lanes table[(sizeof(qenc_complex) << MAX_TABLE_BITS) / LANES_BYTES];
     batch b;
     b.first_row = b.end_row = 0;
     for (int64_t row = first >> job->block_bits; row < end_row; row++) {
         if (row >= b.end_row) {
-            load_batch(job, row, end_row, &b);
+            load_batch(job, row, end_row, &b, single);
         }
-        const qenc_qubit *qubits = b.qubits + (row - b.first_row) * n;
+        const int64_t lowest = (row - b.first_row) * job->qubit_stride;
+        const char *qubits =
+            single ? (const char *)&b.narrowed[lowest] : (const char *)&b.qubits[lowest];
         char *out = (char *)states->data + row * blocks * job->block_bytes;
-        table[0] =
-            first_vector(qubits, job->lane_bits, single, !qenc_dtype_is_complex(states->dtype));
-        if (job->block_bytes < LANES_BYTES) {
-            memcpy(out, table, (size_t)job->block_bytes);
+        lanes strip[STRIP];
+        qubits += fill_strip(strip, qubits, single, !qenc_dtype_is_complex(states->dtype)) *
+                  qubit_bytes(single);
+        if (job->table_bits == 0) {
+            write_short_row(job, out, strip);
             continue;
         }
-        double_table(table, qubits + job->lane_bits, job->table_bits, single);
-        write_row(job, table, qubits + job->lane_bits + job->table_bits, out,
-                  QENC_MAX(first - row * blocks, 0), QENC_MIN(end - row * blocks, blocks), single);
+        for (int k = fill_strip(table, qubits, single, false); k < job->table_bits; k++) {
+            add_qubit(table, 1 << (k - 1 - single), qubits + k * qubit_bytes(single), single);
+        }
+        if (blocks == 1) {
+            write_block(job, out, strip, table, single);
+        } else {
+            write_row(job, out, strip, table, b.qubits + lowest + n - job->block_bits,
+                      QENC_MAX(first - row * blocks, 0), QENC_MIN(end - row * blocks, blocks),
+                      single);
+        }
     }
 }
 
@@ -155,12 +225,11 @@ static qenc_status product(qenc_stream *stream, const qenc_task *task, qenc_erro
     const size_t element_bytes = qenc_dtype_bytes(out->dtype);
     const uint64_t bytes = qenc_view_bytes(out);
     product_job job = {.stream = stream, .task = task};
-    job.lane_bits = QENC_MIN(n, __builtin_ctzll(LANES_BYTES / element_bytes));
-    /* A block costs several times what a table entry does, so the table takes over half the bits.
-     */
-    const int rest = n - job.lane_bits;
-    job.table_bits = QENC_MIN(QENC_MIN(rest, rest / 2 + 1), MAX_TABLE_BITS);
+    const int strip_bits = __builtin_ctzll(STRIP * LANES_BYTES / element_bytes);
+    const int rest = QENC_MAX(n - strip_bits, 0);
+    job.table_bits = QENC_MIN(rest, MAX_TABLE_BITS);
     job.block_bits = rest - job.table_bits;
+    job.qubit_stride = QENC_MAX(n, strip_bits + (rest ? 4 : 0));
     job.block_bytes = (int64_t)element_bytes << (n - job.block_bits);
     job.bypass = lanes_should_bypass(out->data, bytes);
     qenc_cpu_share(write_blocks, &job, out->shape[0] << job.block_bits,
