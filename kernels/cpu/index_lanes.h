@@ -1,0 +1,95 @@
+/* index_reduce's loops over a block of keys. index_reduce.c includes this once for each width,
+ * with LANE the unsigned type, SIGNED its twin, and NAME(f) a name for function f. */
+
+#define HIGHEST_BIT ((LANE)((LANE)1 << (8 * sizeof(LANE) - 1)))
+#define ONES ((LANE) - 1)
+
+/* The formulas are in plan_array.h. */
+INLINE LANE NAME(key)(LANE x, const qenc_key_rule *rule, qenc_key_kind kind, bool is_float) {
+    const LANE negative = (SIGNED)x < 0 ? ONES : 0;
+    const LANE magnitude = x & (LANE)~HIGHEST_BIT;
+    LANE key;
+    if (is_float) {
+        key = kind == QENC_KEY_MAGNITUDE ? x | HIGHEST_BIT
+                                         : (LANE)((LANE)((x | HIGHEST_BIT) ^ negative) - negative);
+    } else {
+        key = kind == QENC_KEY_MAGNITUDE ? (LANE)((LANE)(x ^ negative) - negative)
+                                         : x ^ (LANE)rule->sign;
+    }
+    if (kind == QENC_KEY_MATCH) {
+        const LANE inside = (key >= (LANE)rule->low) & (key <= (LANE)rule->high) ? ONES : 0;
+        return inside ^ (LANE)rule->flip;
+    }
+    const LANE nan = is_float && (SIGNED)magnitude > (SIGNED)rule->infinity ? ONES : 0;
+    return (key ^ (LANE)rule->flip) | nan;
+}
+
+INLINE LANE NAME(fill)(const LANE *restrict x, int count, qenc_key_rule rule, qenc_key_kind kind,
+                       bool is_float, LANE *restrict keys) {
+    LANE best = 0;
+#pragma GCC unroll 2
+    for (int i = 0; i < count; i++) {
+        const LANE key = NAME(key)(x[i], &rule, kind, is_float);
+        keys[i] = key;
+        best = key > best ? key : best;
+    }
+    return best;
+}
+
+INLINE LANE NAME(fill_kind)(const void *x, int count, const qenc_key_rule *rule, qenc_key_kind kind,
+                            void *keys) {
+    return sizeof(LANE) > 1 && rule->infinity ? NAME(fill)(x, count, *rule, kind, true, keys)
+                                              : NAME(fill)(x, count, *rule, kind, false, keys);
+}
+
+QENC_CPU_CLONES static uint64_t NAME(rank)(const void *x, int count, const qenc_key_rule *rule,
+                                           void *keys) {
+    switch (rule->kind) {
+    case QENC_KEY_ORDER:
+        return NAME(fill_kind)(x, count, rule, QENC_KEY_ORDER, keys);
+    case QENC_KEY_MAGNITUDE:
+        return NAME(fill_kind)(x, count, rule, QENC_KEY_MAGNITUDE, keys);
+    default:
+        return NAME(fill_kind)(x, count, rule, QENC_KEY_MATCH, keys);
+    }
+}
+
+QENC_CPU_CLONES static int NAME(find)(const void *block, int count, uint64_t key, bool last) {
+    const LANE *keys = block;
+    if (sizeof(LANE) == 1) { /* too narrow to hold an index */
+        const LANE *found = (last ? memrchr : memchr)(block, (int)key, (size_t)count);
+        return (int)(found - keys);
+    }
+    /* A maximum vectorises, where a loop that stops early would not. */
+    const int16_t order = last ? 0 : INT16_MAX;
+    int16_t best = 0;
+    for (int16_t i = 0; i < (int16_t)count; i++) {
+        const int16_t score = (int16_t)((i ^ order) & -(keys[i] == (LANE)key));
+        best = (int16_t)(score > best ? score : best);
+    }
+    return best ^ order;
+}
+
+QENC_CPU_CLONES static void NAME(merge)(const void *block, int count, int64_t position,
+                                        uint64_t *restrict keys, int64_t *restrict positions) {
+    for (int i = 0; i < count; i++) {
+        const qenc_partial best =
+            qenc_partial_merge((qenc_partial){keys[i], positions[i]},
+                               (qenc_partial){((const LANE *)block)[i], position}, false);
+        keys[i] = best.key;
+        positions[i] = best.position;
+    }
+}
+
+static void NAME(gather)(const char *data, int64_t stride, int count, void *packed) {
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i++) {
+        ((LANE *)packed)[i] = *(const LANE *)(data + i * stride);
+    }
+}
+
+#undef HIGHEST_BIT
+#undef ONES
+#undef LANE
+#undef SIGNED
+#undef NAME

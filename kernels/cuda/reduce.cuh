@@ -1,0 +1,187 @@
+/* The kernel behind index_reduce and hamming. A group of 1 to 32 lanes takes one piece of one
+ * output, with 16-byte loads where its runs are packed, so each operand is read once at full speed.
+ * Where an output has several pieces, the same kernel then reduces their partials.
+ *
+ * An Op says what is reduced:
+ *
+ *     element, operands, sums       the type and number of the inputs; see qenc_partial_merge
+ *     of_element(x, position)       the partial of x[operands]
+ *     of_packs(x, batch)            that of x[PACKS][operands], which are 16 bytes each */
+#ifndef QENC_CUDA_REDUCE_CUH
+#define QENC_CUDA_REDUCE_CUH
+
+#include "reduction.h"
+#include "stream.cuh"
+
+constexpr int REDUCE_THREADS = 256;
+constexpr int PACKS = 4;         /* loads that a lane has in flight */
+constexpr int MAX_RUN = 1 << 30; /* so that a run's indices are ints */
+constexpr int64_t REDUCE_STEP_ELEMENTS = INT64_C(1) << 34;
+
+struct qenc_reduce_pass {
+    qenc_reduction step;
+    int lane_bits;
+    bool packed;         /* runs are worth reading in packs */
+    int64_t begin, end;  /* which reduced elements; after the first pass, which partials */
+    int64_t piece;       /* of them, for each group */
+    unsigned pieces;     /* of each output; if several, they go to step.spare */
+    bool resumes, stops; /* the step takes up, or leaves, a partial in step.carried */
+};
+
+void qenc_cuda_reduce_measure(qenc_backend *backend, const qenc_plan *plan, int64_t rows,
+                              uint64_t budget_bytes, qenc_needs *needs);
+
+/* Runs a step whose first pass is `kernel`, an instance of reduce_groups. */
+qenc_status qenc_cuda_reduce(qenc_stream *stream, const qenc_reduction *step, const void *kernel,
+                             const void *op, bool sums, qenc_error *error);
+
+/* Which packs of a run a lane holds. Past the end it holds the last one again. */
+struct pack_batch {
+    int first, gap, last;
+    int64_t position, step; /* of the first element of pack 0, and between elements */
+
+    __device__ int pack(int k) const {
+        return min(first + k * gap, last);
+    }
+    __device__ bool repeats(int k) const {
+        return first + k * gap > last;
+    }
+};
+
+template <typename Op> struct run_reader {
+    using element = typename Op::element;
+    static constexpr int PER_PACK = 16 / sizeof(element);
+    static constexpr int LOADS = sizeof(element) * Op::operands > 4 ? 4 : 8;
+
+    const char *data[Op::operands];
+    const int64_t *strides;
+    int64_t position;
+    int lane, lanes;
+
+    /* `count` packs, from element `head` on. */
+    __device__ void fold_packs(const Op &op, int head, int count, qenc_partial &value) const {
+        const int64_t step = strides[QENC_POSITION];
+        pack_batch batch = {lane, lanes, count - 1, position + head * step, step};
+#pragma unroll 1
+        for (; batch.first < count; batch.first += PACKS * lanes) {
+            uint4 x[PACKS][Op::operands];
+#pragma unroll
+            for (int k = 0; k < PACKS; k++) {
+#pragma unroll
+                for (int i = 0; i < Op::operands; i++) {
+                    x[k][i] =
+                        __ldg((const uint4 *)((const element *)data[i] + head) + batch.pack(k));
+                }
+            }
+            value = qenc_partial_merge(value, op.of_packs(x, batch), Op::sums);
+        }
+    }
+
+    /* `count` elements, with `hole` more skipped after the first `head`. */
+    __device__ void fold_elements(const Op &op, int count, int head, int hole,
+                                  qenc_partial &value) const {
+#pragma unroll 1
+        for (int first = lane; first < count; first += LOADS * lanes) {
+            element x[LOADS][Op::operands];
+            int index[LOADS];
+#pragma unroll
+            for (int k = 0; k < LOADS; k++) {
+                index[k] = min(first + k * lanes, count - 1);
+                index[k] += index[k] < head ? 0 : hole;
+#pragma unroll
+                for (int i = 0; i < Op::operands; i++) {
+                    x[k][i] = __ldg((const element *)(data[i] + index[k] * strides[i]));
+                }
+            }
+#pragma unroll
+            for (int k = 0; k < LOADS; k++) {
+                if (first + k * lanes < count) {
+                    const int64_t at = position + index[k] * strides[QENC_POSITION];
+                    value = qenc_partial_merge(value, op.of_element(x[k], at), Op::sums);
+                }
+            }
+        }
+    }
+
+    __device__ void fold(const Op &op, bool packed, int count, qenc_partial &value) const {
+        int head = 0;
+        int packs = 0;
+        if (packed && ((uintptr_t)data[0] ^ (uintptr_t)data[Op::operands - 1]) % 16 == 0) {
+            head = min(count, (int)(-(uintptr_t)data[0] % 16 / sizeof(element)));
+            packs = (count - head) / PER_PACK;
+            fold_packs(op, head, packs, value);
+        }
+        fold_elements(op, count - packs * PER_PACK, head, packs * PER_PACK, value);
+    }
+};
+
+template <bool SUMS> static __device__ qenc_partial merge_lanes(qenc_partial value, int lanes) {
+    for (int distance = lanes / 2; distance > 0; distance /= 2) {
+        const qenc_partial other = {__shfl_xor_sync(~0U, value.key, distance),
+                                    SUMS ? 0 : __shfl_xor_sync(~0U, value.position, distance)};
+        value = qenc_partial_merge(value, other, SUMS);
+    }
+    return value;
+}
+
+template <bool SUMS>
+static __device__ void deliver(const qenc_reduce_pass &pass, unsigned output, unsigned piece,
+                               int64_t position, qenc_partial value) {
+    if (pass.pieces > 1) {
+        ((qenc_partial *)pass.step.spare)[output * pass.pieces + piece] = value;
+        return;
+    }
+    if (pass.resumes) {
+        value = qenc_partial_merge(pass.step.carried[output], value, SUMS);
+    }
+    if (pass.stops) {
+        pass.step.carried[output] = value;
+    } else {
+        pass.step.out[position] = qenc_reduction_result(&pass.step, value, SUMS);
+    }
+}
+
+/* Neighbouring groups take neighbouring outputs, so a leading axis is read coalesced. */
+template <typename Op>
+static __global__ void __launch_bounds__(REDUCE_THREADS, 4)
+    reduce_groups(const __grid_constant__ qenc_reduce_pass pass, const __grid_constant__ Op op) {
+    const qenc_reduction &step = pass.step;
+    const unsigned thread = blockIdx.x * REDUCE_THREADS + threadIdx.x;
+    const unsigned group = thread >> pass.lane_bits;
+    const unsigned piece = group < (unsigned)step.outputs ? 0 : group / (unsigned)step.outputs;
+    const unsigned output = group - piece * (unsigned)step.outputs;
+
+    run_reader<Op> run;
+    run.strides = step.reduced.axis[0].strides;
+    run.lanes = 1 << pass.lane_bits;
+    run.lane = (int)thread & (run.lanes - 1);
+    int64_t base[QENC_TRACKS] = {};
+    qenc_axes_locate(&step.kept, step.first_output + output, base);
+
+    qenc_partial value = {0, QENC_NO_POSITION};
+    int64_t next = pass.begin + piece * pass.piece; /* past the end for spare groups */
+    const int64_t end = min(next + pass.piece, pass.end);
+    while (next < end) {
+        int64_t offsets[QENC_TRACKS] = {base[0], base[1]};
+        const int64_t rest = qenc_axes_locate(&step.reduced, next, offsets);
+        const int count = (int)min(min(rest, end - next), (int64_t)MAX_RUN);
+        for (int i = 0; i < Op::operands; i++) {
+            run.data[i] = step.data[i] + offsets[i];
+        }
+        run.position = offsets[QENC_POSITION];
+        run.fold(op, pass.packed, count, value);
+        next += count;
+    }
+    value = merge_lanes<Op::sums>(value, run.lanes);
+    if (run.lane == 0 && piece < pass.pieces) {
+        deliver<Op::sums>(pass, output, piece, base[QENC_POSITION], value);
+    }
+}
+
+template <typename Op>
+static qenc_status reduce(qenc_stream *stream, const qenc_reduction &step, const Op &op,
+                          qenc_error *error) {
+    return qenc_cuda_reduce(stream, &step, (const void *)reduce_groups<Op>, &op, Op::sums, error);
+}
+
+#endif
