@@ -1,0 +1,114 @@
+/* _core.Reader: the command's .npy and CSV reader, for one thread at a time. */
+#include "extension.h"
+
+#include "reader.h"
+
+typedef struct reader_object {
+    PyObject ob_base;
+    qenc_reader *reader;
+} reader_object;
+
+/* The strings in a list of them, borrowed. Free the result with PyMem_Free. */
+static const char **string_array(PyObject *list, size_t *count) {
+    *count = (size_t)PyList_Size(list);
+    const char **strings = (const char **)PyMem_Calloc(*count + 1, sizeof *strings);
+    if (!strings) {
+        PyErr_NoMemory();
+    }
+    for (size_t i = 0; strings && i < *count; i++) {
+        if (!PyArg_Parse(PyList_GetItem(list, (Py_ssize_t)i), "s", &strings[i])) {
+            PyMem_Free((void *)strings);
+            strings = NULL;
+        }
+    }
+    return strings;
+}
+
+static PyObject *open_reader(PyTypeObject *type, const char *path,
+                             const qenc_read_options *options) {
+    reader_object *self = (reader_object *)PyType_GenericAlloc(type, 0);
+    if (!self) {
+        return NULL;
+    }
+    blocking section;
+    qenc_error error;
+    blocking_begin(&section);
+    const qenc_status status = qenc_reader_open(path, options, &self->reader, &error);
+    blocking_end(&section);
+    if (status != QENC_OK) {
+        Py_DECREF(self);
+        return raise_error(&error);
+    }
+    return (PyObject *)self;
+}
+
+static PyObject *reader_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"path",    "columns", "exclude",    "nulls",           "delimiter",
+                            "decimal", "header",  "skip_lines", "skip_empty_rows", "dtype",
+                            NULL};
+    const char *path = NULL, *dtype = NULL;
+    PyObject *columns = NULL, *exclude = NULL;
+    long long skip_lines = 0;
+    int skip_empty_rows = 0;
+    qenc_read_options options = {.keyword_messages = true};
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "yO!O!z|zzzLpz", names, &path,
+                                     &PyList_Type, &columns, &PyList_Type, &exclude, &options.nulls,
+                                     &options.delimiter, &options.decimal, &options.header,
+                                     &skip_lines, &skip_empty_rows, &dtype)) {
+        return NULL;
+    }
+    qenc_error error;
+    if (dtype && qenc_dtype_parse(dtype, &options.dtype, &error) != QENC_OK) {
+        return raise_error(&error);
+    }
+    options.skip_lines = skip_lines;
+    options.skip_empty_rows = skip_empty_rows;
+    const char **wanted = string_array(columns, &options.column_count);
+    const char **unwanted = wanted ? string_array(exclude, &options.exclude_count) : NULL;
+    options.columns = wanted;
+    options.exclude = unwanted;
+    PyObject *self = unwanted ? open_reader(type, path, &options) : NULL;
+    PyMem_Free((void *)wanted);
+    PyMem_Free((void *)unwanted);
+    return self;
+}
+
+static PyObject *reader_layout(reader_object *self, PyObject *unused) {
+    (void)unused;
+    const qenc_read_layout *layout = qenc_reader_layout(self->reader);
+    return Py_BuildValue("Ns", shape_tuple(layout->ndim, layout->shape),
+                         qenc_dtype_name(layout->dtype));
+}
+
+static PyObject *reader_read(reader_object *self, PyObject *array) {
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(array, &buffer, PyBUF_CONTIG) < 0) {
+        return NULL;
+    }
+    const uint64_t row_bytes = qenc_reader_layout(self->reader)->row_bytes;
+    const int64_t room = row_bytes ? (int64_t)((uint64_t)buffer.len / row_bytes) : 0;
+    int64_t rows = 0;
+    blocking section;
+    qenc_error error;
+    blocking_begin(&section);
+    const qenc_status status =
+        qenc_reader_read(self->reader, buffer.buf, room, &rows, NULL, &error);
+    blocking_end(&section);
+    PyBuffer_Release(&buffer);
+    return status == QENC_OK ? PyLong_FromLongLong(rows) : raise_error(&error);
+}
+
+static void reader_dealloc(reader_object *self) {
+    qenc_reader_close(self->reader);
+    object_free((PyObject *)self);
+}
+
+static PyMethodDef methods[] = {{"layout", (PyCFunction)reader_layout, METH_NOARGS, NULL},
+                                {"read", (PyCFunction)reader_read, METH_O, NULL},
+                                {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, reader_new}, {Py_tp_dealloc, reader_dealloc}, {Py_tp_methods, methods}, {0}};
+
+PyType_Spec reader_spec = {"qenc._core.Reader", sizeof(reader_object), 0, Py_TPFLAGS_DEFAULT,
+                           slots};

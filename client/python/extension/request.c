@@ -1,0 +1,124 @@
+/* Python values to operands, and results to Python values. Tensors and plain NumPy arrays are
+ * taken here; anything else goes through qenc._inputs first. */
+#include "extension.h"
+
+static bool dtype_from_format(const Py_buffer *buffer, DLDataType *type) {
+    const char *format = buffer->format;
+    *type = (DLDataType){.bits = (uint8_t)(buffer->itemsize * 8), .lanes = 1};
+    if (strcmp(format, "Zf") == 0 || strcmp(format, "Zd") == 0) {
+        type->code = kDLComplex;
+        return true;
+    }
+    type->code = strchr("efd", format[0])     ? kDLFloat
+                 : strchr("BHILQ", format[0]) ? kDLUInt
+                                              : kDLInt;
+    return format[0] && !format[1] && strchr("efdbhilqBHILQ", format[0]);
+}
+
+/* False, with no exception, if the array has to be converted first. */
+static bool describe_array(struct operand_source *source, PyObject *array) {
+    Py_buffer *buffer = &source->buffer;
+    if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) < 0) {
+        PyErr_Clear();
+        return false;
+    }
+    source->view = (DLTensor){.data = buffer->buf,
+                              .device = {kDLCPU, 0},
+                              .ndim = buffer->ndim,
+                              .shape = source->shape,
+                              .strides = source->strides};
+    bool usable = buffer->ndim <= QENC_MAX_DIMS && dtype_from_format(buffer, &source->view.dtype) &&
+                  (uintptr_t)buffer->buf % (size_t)buffer->itemsize == 0;
+    for (int axis = 0; usable && axis < buffer->ndim; axis++) {
+        source->shape[axis] = buffer->shape[axis];
+        source->strides[axis] = buffer->strides[axis] / buffer->itemsize;
+        usable = buffer->strides[axis] % buffer->itemsize == 0;
+    }
+    if (!usable) {
+        PyBuffer_Release(buffer);
+    }
+    return usable;
+}
+
+/* The capsule is only borrowed, so its own destructor frees it. */
+static bool describe_capsule(qenc_operand *operand, PyObject *capsule_and_stream) {
+    PyObject *capsule = NULL;
+    unsigned long long stream = 0;
+    if (!PyArg_ParseTuple(capsule_and_stream, "OK", &capsule, &stream)) {
+        return false;
+    }
+    const DLManagedTensor *managed = PyCapsule_GetPointer(capsule, "dltensor");
+    *operand = (qenc_operand){.data = managed ? &managed->dl_tensor : NULL,
+                              .stream = (void *)(uintptr_t)stream};
+    return managed != NULL;
+}
+
+static bool add_operand(request *self, PyObject *name, PyObject *value) {
+    qenc_operand *operand = &self->operands[self->operand_count];
+    struct operand_source *source = &self->sources[self->operand_count++];
+    if (PyObject_TypeCheck(value, (PyTypeObject *)hooks.tensor_type)) {
+        operand->tensor = tensor_acquire(value, PyUnicode_AsUTF8AndSize(name, NULL));
+        return operand->tensor != NULL;
+    }
+    operand->data = &source->view;
+    if (Py_IS_TYPE(value, (PyTypeObject *)hooks.array_type) && describe_array(source, value)) {
+        return true;
+    }
+    source->owner = PyObject_CallFunctionObjArgs(hooks.as_operand, value, name, NULL);
+    if (!source->owner) {
+        return false;
+    }
+    if (PyTuple_Check(source->owner)) {
+        return describe_capsule(operand, source->owner);
+    }
+    return describe_array(source, source->owner) ||
+           raise_status(QENC_INTERNAL, "%U could not be converted", name);
+}
+
+bool request_init(request *self, PyObject *client, PyObject *arguments) {
+    *self = (request){.client = Py_NewRef(client), .arguments = Py_NewRef(arguments)};
+    int op = 0;
+    PyObject *operands = NULL, *keywords = NULL, *name, *value;
+    bool ok = PyArg_ParseTuple(arguments, "iO!O!", &op, &PyDict_Type, &operands, &PyDict_Type,
+                               &keywords) &&
+              options_parse(&self->options, (qenc_op)op, keywords);
+    self->op = (qenc_op)op;
+    for (Py_ssize_t position = 0; ok && self->operand_count < QENC_MAX_OPERANDS &&
+                                  PyDict_Next(operands, &position, &name, &value);) {
+        if (value != Py_None || self->operand_count == 0) {
+            ok = add_operand(self, name, value);
+        }
+    }
+    if (!ok) {
+        request_clear(self);
+    }
+    return ok;
+}
+
+void request_clear(request *self) {
+    for (int i = 0; i < self->operand_count; i++) {
+        qenc_tensor_release(self->operands[i].tensor);
+        PyBuffer_Release(&self->sources[i].buffer);
+        Py_CLEAR(self->sources[i].owner);
+    }
+    self->operand_count = 0;
+    Py_CLEAR(self->arguments);
+    Py_CLEAR(self->client);
+}
+
+PyObject *request_results(const request *self, qenc_tensor *results[QENC_MAX_RESULTS]) {
+    if (PyErr_Occurred()) { /* interrupted just as the call ended */
+        qenc_tensor_release(results[0]);
+        qenc_tensor_release(results[1]);
+        return NULL;
+    }
+    PyObject *first = tensor_wrap(results[0], self->client);
+    if (results[1]) {
+        return Py_BuildValue("NN", first, tensor_wrap(results[1], self->client));
+    }
+    if (self->options.in_place) {
+        PyObject *operands = PyTuple_GetItem(self->arguments, 1);
+        return Py_BuildValue("ON", PyDict_GetItemString(operands, "a"), first);
+    }
+    return first;
+}

@@ -1,0 +1,74 @@
+"""Encodes batches of classical data as quantum state vectors, on a GPU or the CPU.
+
+    states = qenc.encode([[3, 4], [5, 12]], "amplitude")
+    states.numpy(), torch.from_dlpack(states)
+
+The functions here are a default client's methods; `connect` gives a client of your own.
+"""
+
+import importlib
+from types import ModuleType
+
+import numpy as np
+
+from . import _core, _errors, _inputs
+from ._client import Client, Future, connect, default_client, on_default_client
+from ._errors import (
+    AlreadyExistsError,
+    BusyError,
+    CancelledError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    MissingExtraError,
+    MissingFileError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    UnauthenticatedError,
+    UnavailableError,
+    UnimplementedError,
+)
+from ._files import read
+from ._loader import Loader
+from ._tensor import Tensor
+
+__version__ = _core.VERSION
+__all__ = [
+    "AlreadyExistsError", "BusyError", "CancelledError", "Client", "DeadlineExceededError",
+    "Error", "FailedPreconditionError", "Future", "InternalError", "InvalidArgumentError",
+    "Loader", "MissingExtraError", "MissingFileError", "NotFoundError", "PermissionDeniedError",
+    "ResourceExhaustedError", "Tensor", "UnauthenticatedError", "UnavailableError",
+    "UnimplementedError", "cast", "connect", "datasets", "default_client", "delete", "empty",
+    "encode", "encode_grad", "expectations", "get", "hamming", "index_reduce", "info", "inv_norm",
+    "kernel", "probabilities", "put", "qr", "read", "submit",
+]  # fmt: skip
+
+_core.configure(Tensor, np.ndarray, _errors.make_error, _inputs.as_operand)
+
+cast = on_default_client(Client.cast)
+datasets = on_default_client(Client.datasets)
+delete = on_default_client(Client.delete)
+empty = on_default_client(Client.empty)
+encode = on_default_client(Client.encode)
+encode_grad = on_default_client(Client.encode_grad)
+expectations = on_default_client(Client.expectations)
+get = on_default_client(Client.get)
+hamming = on_default_client(Client.hamming)
+index_reduce = on_default_client(Client.index_reduce)
+info = on_default_client(Client.info)
+inv_norm = on_default_client(Client.inv_norm)
+kernel = on_default_client(Client.kernel)
+probabilities = on_default_client(Client.probabilities)
+put = on_default_client(Client.put)
+qr = on_default_client(Client.qr)
+submit = on_default_client(Client.submit)
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports the adapters on first use, so that `import qenc` loads no framework."""
+    if name in ("qdp", "ray", "sklearn", "torch"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,165 @@
+"""Turns data as people hold it into what libqenc takes, copying only where it must."""
+
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidArgumentError
+
+MAX_DIMS = 8
+_DLPACK_GPU = (2, 13)  # kDLCUDA, kDLCUDAManaged
+_DLPACK_DEFAULT_STREAM = 1
+
+
+def as_operand(value: Any, name: str) -> NDArray[Any] | tuple[object, int]:
+    """A plain host array, or a DLPack capsule and the CUDA stream that writes its memory."""
+    if not on_gpu(value):
+        return as_array(value, name)
+    _refuse_mask(value.dtype, name)
+    if is_torch(value):
+        torch = sys.modules["torch"]
+        value = _plain_torch(value, name)
+        stream = torch.cuda.current_stream(value.device).cuda_stream
+        return torch.utils.dlpack.to_dlpack(value), stream
+    if str(value.dtype) == "bool":
+        value = value.astype("uint8")
+    elif str(value.dtype).startswith(("bfloat", "float8", "float4")):
+        value = value.astype("float32")
+    # The producer makes the default stream wait for its own.
+    return value.__dlpack__(stream=_DLPACK_DEFAULT_STREAM), 0
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def on_gpu(value: Any) -> bool:
+    if is_torch(value):
+        return bool(value.is_cuda)
+    try:
+        return value.__dlpack_device__()[0] in _DLPACK_GPU
+    except (AttributeError, TypeError, BufferError):  # no DLPack, or not for this array
+        return False
+
+
+def as_array(value: Any, name: str) -> NDArray[Any]:
+    """Host data as an aligned array of one of qenc's dtypes, in native byte order."""
+    array = _to_numpy(value, name)
+    if array.dtype.kind in "OSUT":
+        array = _from_objects(array, name, getattr(value, "columns", None))
+    if array.ndim > MAX_DIMS:
+        raise InvalidArgumentError(f"{name} has {array.ndim} dimensions; the limit is {MAX_DIMS}")
+    _refuse_mask(array.dtype, name)
+    dtype = _supported_dtype(array.dtype, name)
+    offsets = (array.ctypes.data, *array.strides)
+    if dtype == array.dtype and not any(offset % dtype.itemsize for offset in offsets):
+        return array.view(dtype)  # drops an explicit "<" from the dtype
+    return array.astype(dtype, order="C")
+
+
+def _refuse_mask(dtype: object, name: str) -> None:
+    if name == "rows" and str(dtype) in ("bool", "torch.bool"):
+        raise InvalidArgumentError("rows is a boolean mask; pass indices: np.flatnonzero(mask)")
+
+
+def _to_numpy(value: Any, name: str) -> NDArray[Any]:
+    if value is None:
+        raise InvalidArgumentError(f"{name} is None; it must be an array of numbers")
+    if is_torch(value):
+        value = _plain_torch(value, name)
+    elif hasattr(value, "mask") and np.ma.isMaskedArray(value) and value.mask.any():
+        row = np.argwhere(np.atleast_2d(value.mask))[0, 0]
+        raise InvalidArgumentError(f"{name}: row {row} has a masked value; use filled() first")
+    try:
+        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            return np.from_dlpack(value)
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        why = _ragged_row(value) or error
+        raise InvalidArgumentError(f"{name} is not a rectangular array of numbers: {why}") from None
+
+
+def _ragged_row(rows: Any) -> str | None:
+    if not isinstance(rows, list | tuple):
+        return None
+    widths = [len(row) if hasattr(row, "__len__") else 1 for row in rows]
+    for row, width in enumerate(widths):
+        if width != widths[0]:
+            return f"row {row} has width {width}, and row 0 has {widths[0]}"
+    return None
+
+
+def _plain_torch(tensor: Any, name: str) -> Any:
+    torch = sys.modules["torch"]
+    if (
+        tensor.layout != torch.strided
+        or tensor.is_quantized
+        or not (tensor.is_cpu or tensor.is_cuda)
+    ):
+        raise InvalidArgumentError(
+            f"{name} is a {tensor.layout} {tensor.dtype} tensor on {tensor.device}; "
+            "it must be dense, not quantized, and on the CPU or a CUDA device"
+        )
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.dtype == torch.bool and name != "rows":
+        return tensor.view(torch.uint8)
+    if tensor.dtype == torch.complex32:
+        return tensor.to(torch.complex64)
+    if tensor.is_floating_point() and tensor.element_size() < 4 and tensor.dtype != torch.float16:
+        return tensor.float()
+    return tensor
+
+
+def _from_objects(array: NDArray[Any], name: str, columns: Any) -> NDArray[Any]:
+    """Mixed frames, columns of lists, Decimals and huge integers. Text is never parsed."""
+    values = _to_numpy(array.tolist(), name)
+    if values.dtype.kind not in "OSUT":
+        return values
+    cells = np.atleast_2d(array if array.shape == values.shape else values)
+    for place, cell in np.ndenumerate(cells):
+        if not isinstance(cell, numbers.Number | np.bool_):
+            column = place[1] if columns is None else repr(columns[place[1]])
+            raise InvalidArgumentError(
+                f"{name}: row {place[0]} has {cell!r:.60} in column {column}; it must be a number"
+            )
+    try:
+        is_complex = any(isinstance(cell, complex) for cell in cells.flat)
+        return values.astype(np.complex128 if is_complex else np.float64)
+    except OverflowError as error:
+        raise InvalidArgumentError(f"{name}: {error}") from None
+
+
+def _supported_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
+    if dtype.kind == "b":
+        return np.dtype(np.uint8)
+    if dtype.kind in "iufc" and dtype.isbuiltin != 2:
+        return np.dtype(f"{dtype.kind}{min(dtype.itemsize, 16 if dtype.kind == 'c' else 8)}")
+    if dtype.isbuiltin == 2 and np.can_cast(dtype, np.float32):  # bfloat16 and its kin
+        return np.dtype(np.float32)
+    raise InvalidArgumentError(f"{name} has dtype {dtype}; it must hold numbers")
+
+
+def dtype_name(dtype: Any) -> Any:
+    """NumPy's name for a NumPy, PyTorch or JAX dtype."""
+    if dtype is None or isinstance(dtype, str):
+        return dtype
+    try:
+        return np.dtype(dtype).name
+    except TypeError:
+        return str(dtype).removeprefix("torch.")
+
+
+def pack_integers(values: Any, name: str, pairs: bool = False) -> bytes | None:
+    """Axes, a shape or qubit pairs as the bytes of an int64 array."""
+    if values is None:
+        return None
+    array = _to_numpy(values, name)
+    fits = array.ndim == 2 and array.shape[1] == 2 if pairs else array.ndim < 2
+    if array.size and not (fits and array.dtype.kind in "iu" and array.max() < 2**63):
+        expected = "a name or pairs of qubit numbers" if pairs else "one or more 64-bit integers"
+        raise InvalidArgumentError(f"{name} is {values!r:.80}; it must be {expected}")
+    return array.astype(np.int64).tobytes()

@@ -1,0 +1,317 @@
+"""Batches of states for a training loop.
+
+Two processes take turns on a GPU, so every request to a daemon interrupts the job. The loader
+therefore asks for many batches at once, one request ahead, and hands out views of the result.
+"""
+
+import collections
+import contextlib
+import itertools
+import math
+import numbers
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _files, _spool
+from ._client import Client, Future, default_client
+from ._columns import as_list
+from ._errors import (
+    BusyError,
+    Error,
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+from ._inputs import as_array, is_torch, on_gpu
+from ._operations import PATH_TYPES
+from ._tensor import Tensor
+
+# States in one request. On the CPU nothing takes turns, and small requests stay in the cache.
+_GPU_REQUEST_BYTES = 1 << 30
+_HOST_REQUEST_BYTES = 4 << 20
+_MAX_BATCHES_PER_REQUEST = 256
+# Requests that may be alive at once: one whose last batch is still in use, this one, the next, and
+# a share for whatever else the client does.
+_LIVE_REQUESTS = 4
+_RECONNECT_PAUSE_S = 0.1
+
+Rows = NDArray[np.int64]
+
+
+class Loader:
+    """Yields states, or (states, labels): PyTorch tensors if it is installed, else NumPy arrays.
+
+    `data` is an array, a frame, a `Tensor` or a path; `labels` is an array, or the name of one of
+    data's columns. The order depends only on `seed` and `set_epoch`. Ranks get disjoint rows and
+    equally many batches; `rank` and `world_size` default to torch.distributed's or torchrun's.
+
+    Data stays in the pool if it fits, or as `resident` says. If the daemon goes, the loader tries
+    for `reconnect_timeout` seconds to resume at the same batch. The other options are those of
+    `Client.encode`.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        encoding: str = "amplitude",
+        batch_size: int = 64,
+        labels: Any = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        client: Client | None = None,
+        *,
+        resident: bool | None = None,
+        reconnect_timeout: float = 30.0,
+        **options: Any,
+    ) -> None:
+        self._torch = _import_torch()
+        self.batch_size = _checked("batch_size", batch_size, 1)
+        self.rank, self.world_size = _shard(rank, world_size)
+        self.client = client or default_client(_current_gpu(self._torch))
+        self._shuffle, self._seed, self._drop_last = shuffle, _checked("seed", seed, 0), drop_last
+        self._epoch = 0
+        self._reconnect_timeout = reconnect_timeout
+        self._data, self._labels = _open(data, encoding, labels, options)
+        self._rows: int = self._data.shape[0]
+        self._options = {**options, "encoding": encoding}
+        self._held: Tensor | None = None
+        self._configure(resident)
+
+    def _configure(self, resident: bool | None) -> None:
+        info = self.client.info()
+        cuda = info["backend"] == "cuda"
+        if not (self._torch and self._torch.cuda.is_available()) and cuda:
+            self._options["placement"] = "host"
+        # One row shows the states' size, and refuses bad options before the first epoch.
+        own = isinstance(self._data, Tensor)
+        first = {"x": self._data, "rows": [0]} if own else {"x": self._data[:1]}
+        with self.client.encode(**first, **self._options) as state:
+            batch_bytes, on_device = state.nbytes * self.batch_size, state.device != "cpu"
+
+        room = _room_bytes(info)
+        data_bytes = 0 if own else self._data.nbytes
+        if resident is None:
+            # On the CPU back end a resident copy of a mapped file would only fill memory.
+            resident = data_bytes <= room // 2 and (cuda or not _spool.mapping_of(self._data))
+        self.resident = resident or own
+        if self.resident:
+            room -= data_bytes
+        else:
+            batch_bytes += data_bytes // self._rows * self.batch_size
+        target = _GPU_REQUEST_BYTES if on_device else _HOST_REQUEST_BYTES
+        batches = min(target, room // _LIVE_REQUESTS) // batch_bytes
+        self.batches_per_request: int = min(max(batches, 1), _MAX_BATCHES_PER_REQUEST)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Picks the shuffle for the iterations that follow. All ranks must pass the same number."""
+        self._epoch = _checked("epoch", epoch, 0)
+
+    def __len__(self) -> int:
+        if self._drop_last:
+            return self._rows // self.world_size // self.batch_size
+        return math.ceil(self._rows / (self.world_size * self.batch_size))
+
+    def __iter__(self) -> Iterator[Any]:
+        return _Epoch(self, *self._plan_epoch())
+
+    def _plan_epoch(self) -> tuple[Rows, Rows]:
+        """This rank's rows in order, and the bounds of its batches among them."""
+        order = np.arange(self._rows)
+        if self._shuffle:
+            np.random.default_rng([self._seed, self._epoch]).shuffle(order)
+        rows = order[self.rank :: self.world_size]
+        bounds = np.minimum(np.arange(len(self) + 1) * self.batch_size, len(rows))
+        # A rank that is a row short may be a batch short, which would hang the others' collectives.
+        if len(self) and bounds[-2] == len(rows):
+            if len(rows) and self.batch_size > 1:
+                bounds[-2] -= 1
+            else:
+                rows = np.append(rows, order[self.rank % self._rows])
+                bounds[-1] += 1
+        return rows[: bounds[-1]], bounds
+
+    def _submit(self, rows: Rows) -> Future:
+        if self.resident and self._held is None:
+            own = isinstance(self._data, Tensor)
+            self._held = self._data if own else self.client.put(self._data)
+        if self._held is not None:
+            return self.client.submit("encode", self._held, rows=rows, **self._options)
+        x = self._data[rows] if on_gpu(self._data) else _spool.take_rows(self._data, rows)
+        return self.client.submit("encode", x, **self._options)
+
+    def _shrink(self) -> bool:
+        """Asks for less, because others took the room. False if there is nothing left to give."""
+        if self.batches_per_request > 1:
+            self.batches_per_request //= 2
+        elif self.resident and not isinstance(self._data, Tensor):
+            self.resident, self._held = False, None
+        else:
+            return False
+        return True
+
+
+class _Epoch:
+    """One pass. After an exception, the next `next` tries the same batch again."""
+
+    def __init__(self, loader: Loader, rows: Rows, bounds: Rows) -> None:
+        self._loader, self._rows, self._bounds = loader, rows, bounds
+        self._fetched = 0  # batches that were yielded or are ready
+        self._ready: collections.deque[Any] = collections.deque()
+        self._ahead: tuple[Future, int] | None = None  # a request, and the batch that it stops at
+        self._labels = None if loader._labels is None else loader._labels[rows]
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if not self._ready:
+            if self._fetched == len(self._bounds) - 1:
+                raise StopIteration
+            states, stop = self._fetch()
+            self._ready.extend(self._split(states, self._bounds[self._fetched : stop + 1]))
+            self._fetched = stop
+            if stop < len(self._bounds) - 1:
+                with contextlib.suppress(Error):  # _fetch meets it again, when it is due
+                    self._ahead = self._request()
+        return self._ready.popleft()
+
+    def _request(self) -> tuple[Future, int]:
+        stop = min(self._fetched + self._loader.batches_per_request, len(self._bounds) - 1)
+        rows = self._rows[self._bounds[self._fetched] : self._bounds[stop]]
+        return self._loader._submit(rows), stop
+
+    def _fetch(self) -> tuple[Tensor, int]:
+        loader = self._loader
+        give_up = None
+        while True:
+            ahead, self._ahead = self._ahead, None
+            try:
+                future, stop = ahead or self._request()
+                return _mapped(future.result()), stop
+            except (ResourceExhaustedError, BusyError):
+                if not loader._shrink():
+                    raise
+            except InvalidArgumentError as error:
+                raise error if loader.resident else self._renumbered(error) from None
+            except (UnavailableError, NotFoundError) as error:
+                loader._held = None
+                if isinstance(loader._data, Tensor) and isinstance(error, NotFoundError):
+                    raise
+                if give_up is None:
+                    give_up = time.monotonic() + loader._reconnect_timeout
+                elif time.monotonic() < give_up:
+                    time.sleep(_RECONNECT_PAUSE_S)
+                else:
+                    raise
+
+    def _renumbered(self, error: Error) -> Error:
+        """Names the row of the data, rather than that of the request."""
+        rows = self._rows[self._bounds[self._fetched] :]
+        return type(error)(re.sub(r"(?<=^x: row )\d+", lambda n: str(rows[int(n[0])]), str(error)))
+
+    def _split(self, tensor: Tensor, bounds: Rows) -> Any:
+        torch = self._loader._torch
+        states = torch.from_dlpack(tensor) if torch else tensor.numpy()
+        batches = _pieces(states, bounds - bounds[0])
+        if self._labels is None:
+            return batches
+        if torch and not is_torch(self._labels) and self._labels.dtype.kind in "biufc":
+            self._labels = torch.from_numpy(self._labels).to(states.device)
+        labels = self._labels[bounds[0] : bounds[-1]]
+        return zip(batches, _pieces(labels, bounds - bounds[0]), strict=True)
+
+
+def _mapped(states: Tensor) -> Tensor:
+    """Mapping may need the daemon, so it belongs with the steps that are tried again."""
+    states._address()
+    return states
+
+
+def _pieces(array: Any, bounds: Rows) -> Any:
+    if is_torch(array):
+        return array.split(np.diff(bounds).tolist())
+    return [array[start:stop] for start, stop in itertools.pairwise(bounds)]
+
+
+def _open(data: Any, encoding: str, labels: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    """The features, with a row for each sample, and the labels as a host array or None."""
+    if isinstance(data, PATH_TYPES):
+        reading = _files.take_options(options)
+        if isinstance(labels, str | int):
+            column, labels = labels, _files.read_labels(data, labels, reading)
+            reading["exclude"] = [*as_list(reading.get("exclude"), "exclude"), column]
+        data = _files.open_array(data, reading)
+    elif isinstance(labels, str):
+        if labels not in getattr(data, "columns", ()):
+            raise InvalidArgumentError(f"labels is {labels!r}, and data has no such column")
+        data, labels = data.drop(columns=labels), data[labels]
+    if not isinstance(data, Tensor) and not on_gpu(data):
+        data = as_array(data, "data")
+    shape = list(data.shape)
+    if not shape or 0 in shape or (len(shape) != 2 and str(encoding).lower() != "basis"):
+        raise InvalidArgumentError(f"data has shape {shape}; it must be [rows, width], not empty")
+    if labels is not None:
+        labels = _host_labels(labels)
+        if labels.shape[:1] != (shape[0],):
+            raise InvalidArgumentError(
+                f"labels has shape {list(labels.shape)}; data has {shape[0]} rows"
+            )
+    return data, labels
+
+
+def _host_labels(labels: Any) -> NDArray[Any]:
+    if is_torch(labels):
+        labels = labels.detach().cpu()
+    elif on_gpu(labels) and hasattr(labels, "get"):
+        labels = labels.get()
+    array = np.asarray(labels)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _room_bytes(info: dict[str, Any]) -> int:
+    free: int = info["pool_size_bytes"] - info["pool_used_bytes"]
+    return min(free, info["client_quota_bytes"] or free)
+
+
+def _checked(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or value < least:
+        raise InvalidArgumentError(f"{name} is {value!r}; it must be an integer, {least} or more")
+    return int(value)
+
+
+def _shard(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    group = sys.modules.get("torch.distributed")
+    if group and group.is_available() and group.is_initialized():
+        launched = group.get_rank(), group.get_world_size()
+    else:
+        launched = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    if rank is None:
+        rank = 0 if world_size == 1 else launched[0]
+    rank = _checked("rank", rank, 0)
+    world_size = _checked("world_size", launched[1] if world_size is None else world_size, 1)
+    if rank >= world_size:
+        raise InvalidArgumentError(f"rank is {rank}; it must be below world_size, {world_size}")
+    return rank, world_size
+
+
+def _import_torch() -> Any:
+    try:
+        import torch
+    except ImportError:
+        return None
+    return torch
+
+
+def _current_gpu(torch: Any) -> int:
+    return int(torch.cuda.current_device()) if torch and torch.cuda.is_available() else 0

@@ -1,0 +1,134 @@
+"""The operations' signatures, shared by a client and its pipelined form."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import _core, _files
+from ._inputs import dtype_name, pack_integers
+from ._tensor import Tensor
+
+Axes = int | Sequence[int] | None
+
+PATH_TYPES = (str, os.PathLike)
+
+
+class Operations:
+    """Every method also takes `placement` ("device" or "host"), `timeout` (seconds) and
+    `first_row` (added to row numbers in messages)."""
+
+    _run: Callable[[int, dict[str, Any], dict[str, Any]], Any]
+
+    def encode(
+        self,
+        /,
+        x: Any,
+        encoding: str = "amplitude",
+        qubits: int | None = None,
+        dtype: Any = "complex64",
+        order: str | None = None,
+        rows: Any = None,
+        **options: Any,
+    ) -> Tensor:
+        """The states [rows, 2^qubits] of a batch, an array or a file.
+
+        `rows` picks rows of x by index. The options are the encoding's (`pad`, `reps`,
+        `entanglement`, `rotation`) and, for a path, those of `qenc.read`.
+        """
+        if isinstance(x, PATH_TYPES):
+            x = _files.open_array(x, _files.take_options(options))
+        options["qubits"] = qubits
+        options["order"] = order
+        _add_feature_map(options, encoding, dtype)
+        states: Tensor = self._run(_core.ENCODE, {"x": x, "rows": rows}, options)
+        return states
+
+    def put(self, /, x: Any, name: str | None = None, **options: Any) -> Tensor:
+        """Uploads an array or a file once. With a name, all of this user's jobs can `get` it."""
+        if isinstance(x, PATH_TYPES):
+            x = _files.open_array(x, _files.take_options(options))
+        return self._call(_core.PUT, {"x": x}, options, name=name)
+
+    def inv_norm(self, /, x: Any, dtype: Any = None, **options: Any) -> Tensor:
+        """One over each row's L2 norm."""
+        return self._call(_core.INV_NORM, {"x": x}, options, dtype=dtype_name(dtype))
+
+    def cast(self, /, t: Any, dtype: Any, **options: Any) -> Tensor:
+        """Converts between complex64 and complex128."""
+        return self._call(_core.CAST, {"t": t}, options, dtype=dtype_name(dtype))
+
+    def kernel(
+        self,
+        /,
+        x: Any,
+        y: Any = None,
+        encoding: str = "amplitude",
+        dtype: Any = "float64",
+        **options: Any,
+    ) -> Tensor:
+        """The fidelities |<psi(x_i)|psi(y_j)>|^2. Without y, those of x with itself."""
+        _add_feature_map(options, encoding, dtype)
+        return self._call(_core.KERNEL, {"x": x, "y": y}, options)
+
+    def encode_grad(
+        self, /, x: Any, grad: Any, encoding: str = "amplitude", dtype: Any = None, **options: Any
+    ) -> Tensor:
+        """The gradient with respect to x, given that with respect to its states, as in PyTorch."""
+        _add_feature_map(options, encoding, dtype)
+        return self._call(_core.ENCODE_GRAD, {"x": x, "grad": grad}, options)
+
+    def probabilities(self, /, t: Any, dtype: Any = None, **options: Any) -> Tensor:
+        """The squared magnitudes of states."""
+        return self._call(_core.PROBABILITIES, {"t": t}, options, dtype=dtype_name(dtype))
+
+    def expectations(
+        self, /, t: Any, order: str | None = None, dtype: Any = None, **options: Any
+    ) -> Tensor:
+        """Each qubit's <X>, <Y> and <Z> as [rows, n, 3], in the order that t was encoded in."""
+        dtype = dtype_name(dtype)
+        return self._call(_core.EXPECTATIONS, {"t": t}, options, order=order, dtype=dtype)
+
+    def index_reduce(
+        self,
+        /,
+        t: Any,
+        op: str,
+        axes: Axes = None,
+        condition: tuple[str, float] | None = None,
+        **options: Any,
+    ) -> Tensor:
+        """int64 indices by "argmax", "argmin", "argabsmax" or "argabsmin", or of the "first" or
+        "last" value that meets a condition such as (">", 0.5)."""
+        options.update(op=op, axes=pack_integers(axes, "axes"))
+        if isinstance(condition, list):
+            condition = tuple(condition)
+        return self._call(_core.INDEX_REDUCE, {"t": t}, options, condition=condition)
+
+    def hamming(self, /, a: Any, b: Any, axes: Axes = None, **options: Any) -> Tensor:
+        """The number of bits in which integer arrays differ, with broadcasting."""
+        packed = pack_integers(axes, "axes")
+        return self._call(_core.HAMMING, {"a": a, "b": b}, options, axes=packed)
+
+    def qr(
+        self, /, a: Any, mode: str = "reduced", in_place: bool = False, **options: Any
+    ) -> tuple[Tensor, Tensor]:
+        """(Q, R), or for mode "raw" the packed factor and tau.
+
+        With `in_place`, "raw" overwrites a tensor, or a view of one, and gives (a, tau).
+        """
+        options.update(mode=mode, in_place=in_place)
+        factors: tuple[Tensor, Tensor] = self._run(_core.QR, {"a": a}, options)
+        return factors
+
+    def _call(
+        self, code: int, operands: dict[str, Any], options: dict[str, Any], **more: Any
+    ) -> Tensor:
+        result: Tensor = self._run(code, operands, options | more)
+        return result
+
+
+def _add_feature_map(options: dict[str, Any], encoding: str, dtype: Any) -> None:
+    options["encoding"] = encoding
+    options["dtype"] = dtype if type(dtype) is str else dtype_name(dtype)
+    if "entanglement" in options and not isinstance(pairs := options["entanglement"], str):
+        options["entanglement"] = pack_integers(pairs, "entanglement", pairs=True)

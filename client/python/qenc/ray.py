@@ -1,0 +1,72 @@
+"""Encodes a Ray Data data set: ds.map_batches(qenc.ray.Encode("angle", exclude="label"))."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._client import Client, default_client
+from ._columns import Columns, as_list, choose_columns
+from ._errors import InvalidArgumentError
+from ._inputs import as_array
+
+__all__ = ["Encode"]
+
+# A worker runs many tasks, each with its own copy of the function; they share a connection.
+_clients: dict[str, Client] = {}
+
+
+class Encode:
+    """Replaces a NumPy batch's feature columns with a column of states, and keeps the others.
+
+    The features are `columns` (default: all) less `exclude`: one list column, or scalar columns.
+    Each worker connects on its own machine, to `url` or as `qenc.connect()` does. Arrow has no
+    complex type, so complex states are stored as [2^n, 2] arrays of real and imaginary parts.
+    The other options are those of `Client.encode`.
+    """
+
+    def __init__(
+        self,
+        encoding: str = "amplitude",
+        *,
+        columns: Columns = None,
+        exclude: Columns = None,
+        output: str = "state",
+        url: str | None = None,
+        **options: Any,
+    ) -> None:
+        self._wanted, self._unwanted = as_list(columns, "columns"), as_list(exclude, "exclude")
+        self._output, self._url = output, url
+        self._options = {**options, "encoding": encoding, "placement": "host"}
+
+    def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        names = list(batch)
+        chosen = [
+            names[i] for i in choose_columns("the batch", names, self._wanted, self._unwanted)
+        ]
+        kept = {name: batch[name] for name in set(names) - set(chosen)}
+        if self._output in kept:
+            raise InvalidArgumentError(f"output is {self._output!r}, which is a column already")
+        with self._client().encode(_features(batch, chosen), **self._options) as tensor:
+            # Ray may queue the result for long, so it should not hold the daemon's memory.
+            states = np.array(tensor)
+        if states.dtype.kind == "c":
+            states = states.view(states.real.dtype).reshape(*states.shape, 2)
+        return {name: kept[name] for name in names if name in kept} | {self._output: states}
+
+    def _client(self) -> Client:
+        if self._url is None:
+            return default_client()
+        return _clients.get(self._url) or _clients.setdefault(self._url, Client(self._url))
+
+
+def _features(batch: Mapping[str, Any], names: list[str]) -> Any:
+    columns = [as_array(batch[name], f"column {name!r}") for name in names]
+    if len(columns) == 1:
+        return columns[0].reshape(len(columns[0]), -1)
+    for name, column in zip(names, columns, strict=True):
+        if column.ndim > 1:
+            raise InvalidArgumentError(
+                f"the batch has the list column {name!r} beside others; pass columns=[{name!r}]"
+            )
+    return np.stack(columns, axis=1)
