@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_CAPABILITY = 75 };
+enum { OLDEST_CAPABILITY = 75, CLUSTER_CAPABILITY = 90 };
 
 qenc_status qenc_cuda_check(cudaError_t result, const char *what, qenc_error *error) {
     if (result == cudaSuccess) {
@@ -159,6 +159,22 @@ static qenc_status load_driver(qenc_cuda_driver *driver, qenc_error *error) {
                  : qenc_fail(error, QENC_UNAVAILABLE, "cannot load the CUDA driver: %s", dlerror());
 }
 
+/* Never launched. Its attributes tell which of the built architectures this GPU runs. */
+static __global__ void probe() {}
+
+static qenc_status start_device(qenc_cuda_driver *driver, qenc_error *error) {
+    cudaFuncAttributes built;
+    const cudaError_t result = cudaFuncGetAttributes(&built, probe);
+    if (result != cudaSuccess) {
+        cudaGetLastError();
+        return qenc_fail(error, QENC_UNAVAILABLE, "this qenc's kernels do not load on %s: %s",
+                         driver->shown.base.device_name, cudaGetErrorString(result));
+    }
+    driver->shown.has_clusters = built.ptxVersion >= CLUSTER_CAPABILITY;
+    return qenc_cuda_check(cudaStreamCreateWithFlags(&driver->zeroing, cudaStreamNonBlocking),
+                           "creating a stream", error);
+}
+
 static qenc_status open_context(qenc_cuda_driver *driver, int device, qenc_error *error) {
     CUresult result = driver->cuDeviceGet(&driver->device, device);
     if (result == CUDA_SUCCESS) {
@@ -169,9 +185,7 @@ static qenc_status open_context(qenc_cuda_driver *driver, int device, qenc_error
         return qenc_cuda_check_driver(result, "creating a context", error);
     }
     enter(&driver->shown.base);
-    const qenc_status status =
-        qenc_cuda_check(cudaStreamCreateWithFlags(&driver->zeroing, cudaStreamNonBlocking),
-                        "creating a stream", error);
+    const qenc_status status = start_device(driver, error);
     leave(&driver->shown.base);
     return status;
 }

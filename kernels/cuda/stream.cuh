@@ -8,8 +8,9 @@
 
 struct qenc_cuda_backend {
     qenc_backend base;
-    uint64_t serial; /* differs between any two that this process has opened */
-    int capability;  /* 90 on an H100 */
+    uint64_t serial;   /* differs between any two that this process has opened */
+    int capability;    /* 90 on an H100 */
+    bool has_clusters; /* both the GPU and the code built for it have thread block clusters */
     int multiprocessors;
     size_t block_shared_bytes; /* the most that a block can opt in to */
     size_t l2_bytes;

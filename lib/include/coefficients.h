@@ -102,8 +102,13 @@ QENC_INLINE double qenc_layers_quadratic(const qenc_map *map, const void *x, qen
     return -2 * qenc_parity_angle(map, x, dtype, j, k);
 }
 
+/* The angle that qubit k's own gate puts on b_k. */
+QENC_INLINE double qenc_single_angle(const qenc_map *map, const void *x, qenc_dtype dtype, int k) {
+    return qenc_element_load(x, dtype, k) * (map->encoding == QENC_QISKIT_ZZ ? 2 : 1);
+}
+
 QENC_INLINE double qenc_layers_linear(const qenc_map *map, const void *x, qenc_dtype dtype, int k) {
-    double sum = qenc_element_load(x, dtype, k) * (map->encoding == QENC_QISKIT_ZZ ? 2 : 1);
+    double sum = qenc_single_angle(map, x, dtype, k);
     for (int j = 0; map->encoding != QENC_IQP && j < map->qubits; j++) {
         if (j != k) {
             sum += qenc_parity_angle(map, x, dtype, QENC_MIN(j, k), QENC_MAX(j, k));
@@ -122,6 +127,24 @@ QENC_INLINE double qenc_layers_constant(const qenc_map *map, const void *x, qenc
         }
     }
     return -sum / 2;
+}
+
+/* The same phase gate by gate, for code that sums the gates in parallel. Gate (k, k) adds its angle
+ * where b_k is set. Gate (j, k), j < k, adds it where the two bits differ if qenc_layers_on_parity,
+ * and otherwise where both are set. If qenc_layers_centred, each also takes away half its angle. */
+QENC_INLINE bool qenc_layers_on_parity(const qenc_map *map) {
+    return map->encoding != QENC_IQP;
+}
+
+QENC_INLINE bool qenc_layers_centred(const qenc_map *map) {
+    return map->encoding == QENC_PENNYLANE_IQP;
+}
+
+QENC_INLINE double qenc_layers_gate(const qenc_map *map, const void *x, qenc_dtype dtype, int j,
+                                    int k) {
+    return j == k                       ? qenc_single_angle(map, x, dtype, k)
+           : qenc_layers_on_parity(map) ? qenc_parity_angle(map, x, dtype, j, k)
+                                        : qenc_layers_quadratic(map, x, dtype, j, k);
 }
 
 #endif

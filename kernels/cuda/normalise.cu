@@ -1,0 +1,445 @@
+/* The normalise form, out = pad(x) / |pad(x)|, and inv_norm, out = 1 / |x|.
+ *
+ * Rows count in real numbers, two to a complex element. A block stages a tile of them in shared
+ * memory: some whole rows, or a slice of one. Where a row fits in a block, or in a cluster of them,
+ * the input is read once and the output written once. A longer row is read twice: once for the
+ * sums of its slices, and again to scale it. */
+#include "squares.cuh"
+
+#include <cuda_pipeline_primitives.h>
+
+namespace {
+
+constexpr int TILE_BYTE_BITS = 15;
+constexpr int CLUSTER_TILE_BYTE_BITS = 16;
+constexpr int CLUSTER_BITS = 3;
+constexpr int LOADS_IN_FLIGHT = 8; /* per thread */
+constexpr int CONCLUDE_THREADS = 1024;
+
+/* How a pass cuts rows of 2^length_bits slots into tiles. */
+struct tiling {
+    int length_bits;
+    int row_bits, slice_bits; /* a tile is 2^row_bits rows by 2^slice_bits slots */
+    unsigned slices;          /* in a row */
+};
+
+struct job {
+    const void *x;
+    qenc_dtype dtype;
+    int64_t rows, numbers; /* numbers in a row of x */
+    double pad, pad_count;
+    void *out;
+    bool widens;           /* a real x gives complex states */
+    qenc_dtype norm_dtype; /* set for inv_norm alone */
+    reciprocal *of_row;    /* scratch, between the passes over long rows */
+    squares *of_slice;
+    qenc_cuda_faults faults;
+};
+
+struct tile {
+    int64_t first_row, first_slot;
+    int rows;
+    int numbers; /* of x, in each of its rows */
+};
+
+__device__ tile locate(const job &job, const tiling &cut, unsigned block) {
+    const int64_t first_row = (int64_t)(block / cut.slices) << cut.row_bits;
+    const int64_t first_slot = (int64_t)(block % cut.slices) << cut.slice_bits;
+    return {first_row, first_slot, items_before(job.rows, first_row, 1 << cut.row_bits),
+            items_before(job.numbers, first_slot, 1 << cut.slice_bits)};
+}
+
+/* A gap after every 128 bytes keeps threads that sum different rows on different banks. */
+template <class Number> __host__ __device__ constexpr unsigned spaced(unsigned index) {
+    return index + index / (128 / sizeof(Number));
+}
+
+extern __shared__ reciprocal of_tile_row[];
+
+template <class Number> __device__ Number *staged_numbers(const tiling &cut) {
+    return (Number *)(of_tile_row + (1 << cut.row_bits));
+}
+
+struct float16 {
+    uint16_t bits;
+    __device__ explicit operator float() const {
+        return qenc_half_to_float(bits);
+    }
+};
+
+template <class Source, class Number>
+__device__ void stage_from(const void *x, int64_t first, int count, Number *staged) {
+    const Source *from = (const Source *)x + first + threadIdx.x;
+    Number *to = staged + spaced<Number>(threadIdx.x);
+    for (int left = count - (int)threadIdx.x; left > 0; left -= LOADS_IN_FLIGHT * THREADS) {
+        Source loaded[LOADS_IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < LOADS_IN_FLIGHT; i++) {
+            loaded[i] = i * THREADS < left ? from[i * THREADS] : Source{};
+        }
+#pragma unroll
+        for (int i = 0; i < LOADS_IN_FLIGHT; i++) {
+            if (i * THREADS < left) {
+                to[spaced<Number>(i * THREADS)] = (Number)loaded[i];
+            }
+        }
+        from += LOADS_IN_FLIGHT * THREADS;
+        to += spaced<Number>(LOADS_IN_FLIGHT * THREADS);
+    }
+}
+
+/* Numbers that need no conversion pass through no register, so a whole tile can be in flight. */
+template <class Number>
+__device__ void stage_as_is(const void *x, int64_t first, int count, Number *staged) {
+    const Number *from = (const Number *)x + first + threadIdx.x;
+    Number *to = staged + spaced<Number>(threadIdx.x);
+#pragma unroll 8
+    for (int i = 0; i * THREADS < count - (int)threadIdx.x; i++) {
+        __pipeline_memcpy_async(to + i * spaced<Number>(THREADS), from + i * THREADS,
+                                sizeof(Number));
+    }
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+}
+
+bool fits_float(qenc_dtype dtype) {
+    return qenc_dtype_bytes(dtype) <= 2 || dtype == QENC_FLOAT32 || dtype == QENC_COMPLEX64;
+}
+
+/* Number is float for the dtypes that fit in one, and double for the others. */
+template <class Number> __device__ void stage(const job &job, const tile &tile, Number *staged) {
+    const int64_t first = tile.first_row * job.numbers + tile.first_slot;
+    const int count = tile.rows * tile.numbers;
+    if constexpr (sizeof(Number) == sizeof(float)) {
+        switch (job.dtype) {
+        case QENC_INT8:
+            stage_from<int8_t>(job.x, first, count, staged);
+            break;
+        case QENC_UINT8:
+            stage_from<uint8_t>(job.x, first, count, staged);
+            break;
+        case QENC_INT16:
+            stage_from<int16_t>(job.x, first, count, staged);
+            break;
+        case QENC_UINT16:
+            stage_from<uint16_t>(job.x, first, count, staged);
+            break;
+        case QENC_FLOAT16:
+            stage_from<float16>(job.x, first, count, staged);
+            break;
+        default:
+            stage_as_is(job.x, first, count, staged);
+        }
+    } else {
+        switch (job.dtype) {
+        case QENC_INT32:
+            stage_from<int32_t>(job.x, first, count, staged);
+            break;
+        case QENC_UINT32:
+            stage_from<uint32_t>(job.x, first, count, staged);
+            break;
+        case QENC_INT64:
+            stage_from<int64_t>(job.x, first, count, staged);
+            break;
+        case QENC_UINT64:
+            stage_from<uint64_t>(job.x, first, count, staged);
+            break;
+        default:
+            stage_as_is(job.x, first, count, staged);
+        }
+    }
+    __syncthreads();
+}
+
+/* The block's threads share a tile's rows evenly. The first of each row's gets its sum. */
+struct row_sum {
+    squares sum;
+    int row; /* of the tile; -1 in the other threads */
+};
+
+template <class Number>
+__device__ row_sum sum_rows(const tiling &cut, const tile &tile, const Number *staged) {
+    const int threads = THREADS >> cut.row_bits;
+    const int row = threadIdx.x >> (THREAD_BITS - cut.row_bits);
+    const int place = threadIdx.x & (threads - 1);
+    const int end = row < tile.rows ? (row + 1) * tile.numbers : 0;
+    squares sum = {};
+#pragma unroll 4
+    for (int i = row * tile.numbers + place; i < end; i += threads) {
+        add_square(sum, staged[spaced<Number>(i)]);
+    }
+    sum = threads_sum<Number>(sum, threads);
+    return {completed<Number>(sum), place == 0 && row < tile.rows ? row : -1};
+}
+
+/* Adds up the slices that a cluster's blocks hold. No block may exit before leave_cluster. */
+__device__ squares sum_cluster(squares sum, int slices) {
+#if __CUDA_ARCH__ >= 900
+    __shared__ squares of_block;
+    if (threadIdx.x == 0) {
+        of_block = sum;
+    }
+    __cluster_barrier_arrive();
+    __cluster_barrier_wait();
+    if (threadIdx.x < WARP) {
+        const int rank = threadIdx.x & (slices - 1);
+        sum =
+            lanes_sum<double>(*(const squares *)__cluster_map_shared_rank(&of_block, rank), slices);
+    }
+    __cluster_barrier_arrive();
+#endif
+    return sum;
+}
+
+__device__ void leave_cluster() {
+#if __CUDA_ARCH__ >= 900
+    __cluster_barrier_wait();
+#endif
+}
+
+/* From the sum over a whole row of x to the reciprocal of its padded norm. */
+__device__ reciprocal conclude(const job &job, int64_t row, squares sum) {
+    if (job.pad_count > 0) {
+        squares pad = {};
+        add_square(pad, job.pad);
+        sum = sum + squares{pad.raised * job.pad_count, pad.plain * job.pad_count,
+                            pad.lowered * job.pad_count};
+    }
+    const reciprocal result = reciprocal_norm(sum);
+    if (!(result.inverse > 0 && isfinite(result.inverse))) {
+        qenc_cuda_fault(job.faults, 0, row);
+    }
+    return result;
+}
+
+template <class Real> __device__ void store_inv_norm(const job &job, int64_t row, reciprocal r) {
+    const Real value = (Real)(r.shift * r.inverse);
+    ((Real *)job.out)[row] = value;
+    if (!(value > 0 && isfinite(value))) {
+        qenc_cuda_fault(job.faults, 0, row);
+    }
+}
+
+__device__ void store_reciprocal(const job &job, int64_t row, squares sum) {
+    const reciprocal result = conclude(job, row, sum);
+    if (job.norm_dtype == QENC_FLOAT32) {
+        store_inv_norm<float>(job, row, result);
+    } else if (job.norm_dtype == QENC_FLOAT64) {
+        store_inv_norm<double>(job, row, result);
+    } else {
+        job.of_row[row] = result;
+    }
+}
+
+/* Slot is what one number becomes in the output: a Real, or an amplitude of them. */
+template <class Slot, class Real, class Number>
+__device__ void write_slots(const job &job, const tiling &cut, const tile &tile,
+                            const Number *staged) {
+    Slot *out = (Slot *)job.out + (tile.first_row << cut.length_bits) + tile.first_slot;
+    /* A thread's slots are all even or all odd, and the pad's imaginary part is 0. */
+    const double pad = qenc_dtype_is_complex(job.dtype) && threadIdx.x % 2 ? 0 : job.pad;
+#pragma unroll 4
+    for (int i = threadIdx.x; i < tile.rows << cut.slice_bits; i += THREADS) {
+        const int row = i >> cut.slice_bits;
+        const int column = i & ((1 << cut.slice_bits) - 1);
+        const double x =
+            column < tile.numbers ? staged[spaced<Number>(row * tile.numbers + column)] : pad;
+        const reciprocal r = of_tile_row[row];
+        const Real value = (Real)(x * r.shift * r.inverse);
+        if constexpr (sizeof(Slot) == sizeof(Real)) {
+            out[i] = value;
+        } else {
+            out[i] = {value, 0};
+        }
+    }
+}
+
+/* Writes a tile of states. The norms come from job.of_row if that is set, and otherwise from the
+ * tile itself, with the rest of its cluster. */
+template <class Number, class Real>
+__global__ void __launch_bounds__(THREADS) scale_tiles(const job job, const tiling cut) {
+    /* A second read starts where the first ended, with what is still in the cache. */
+    const tile tile = locate(job, cut, job.of_row ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+    const bool clustered = !job.of_row && cut.slices > 1;
+    Number *staged = staged_numbers<Number>(cut);
+    if (job.of_row && (int)threadIdx.x < tile.rows) {
+        of_tile_row[threadIdx.x] = job.of_row[tile.first_row + threadIdx.x];
+    }
+    stage(job, tile, staged);
+    if (!job.of_row) {
+        const row_sum mine = sum_rows(cut, tile, staged);
+        const squares sum = clustered ? sum_cluster(mine.sum, cut.slices) : mine.sum;
+        if (mine.row >= 0) {
+            of_tile_row[mine.row] = conclude(job, tile.first_row + mine.row, sum);
+        }
+        __syncthreads();
+    }
+    if (job.widens) {
+        write_slots<amplitude<Real>, Real>(job, cut, tile, staged);
+    } else {
+        write_slots<Real, Real>(job, cut, tile, staged);
+    }
+    if (clustered) {
+        leave_cluster();
+    }
+}
+
+template <class Number>
+__global__ void __launch_bounds__(THREADS) sum_tiles(const job job, const tiling cut) {
+    const tile tile = locate(job, cut, blockIdx.x);
+    Number *staged = staged_numbers<Number>(cut);
+    stage(job, tile, staged);
+    const row_sum mine = sum_rows(cut, tile, staged);
+    if (mine.row >= 0 && cut.slices > 1) {
+        job.of_slice[blockIdx.x] = mine.sum;
+    } else if (mine.row >= 0) {
+        store_reciprocal(job, tile.first_row + mine.row, mine.sum);
+    }
+}
+
+__global__ void __launch_bounds__(CONCLUDE_THREADS) sum_slices(const job job, unsigned slices) {
+    const squares *of_slice = job.of_slice + (int64_t)blockIdx.x * slices;
+    squares sum = {};
+#pragma unroll 4
+    for (unsigned i = threadIdx.x; i < slices; i += blockDim.x) {
+        sum = sum + of_slice[i];
+    }
+    sum = threads_sum<double>(sum, blockDim.x);
+    if (threadIdx.x == 0) {
+        store_reciprocal(job, blockIdx.x, sum);
+    }
+}
+
+int number_byte_bits(qenc_dtype dtype) {
+    return ceil_log2(fits_float(dtype) ? sizeof(float) : sizeof(double));
+}
+
+tiling cut_rows(qenc_dtype dtype, int64_t slots, int tile_byte_bits) {
+    const int tile_bits = tile_byte_bits - number_byte_bits(dtype);
+    const int length_bits = ceil_log2(slots);
+    const int slice_bits = QENC_MIN(length_bits, tile_bits);
+    return {length_bits, QENC_MIN(tile_bits - slice_bits, THREAD_BITS), slice_bits,
+            (unsigned)pieces(slots, slice_bits)};
+}
+
+template <class Number>
+cudaLaunchConfig_t configure(const job &job, const tiling &cut, const qenc_stream *stream) {
+    cudaLaunchConfig_t config = {};
+    config.gridDim = (unsigned)(pieces(job.rows, cut.row_bits) * cut.slices);
+    config.blockDim = THREADS;
+    config.dynamicSmemBytes = (sizeof(reciprocal) << cut.row_bits) +
+                              sizeof(Number) * spaced<Number>(1 << (cut.row_bits + cut.slice_bits));
+    config.stream = qenc_cuda_queue(stream);
+    return config;
+}
+
+template <class Number> void launch_sums(const job &job, const qenc_stream *stream) {
+    const tiling cut = cut_rows(job.dtype, job.numbers, TILE_BYTE_BITS);
+    const cudaLaunchConfig_t config = configure<Number>(job, cut, stream);
+    cudaLaunchKernelEx(&config, sum_tiles<Number>, job, cut);
+    if (cut.slices > 1) {
+        const int threads = QENC_MAX(WARP, QENC_MIN(CONCLUDE_THREADS, 1 << ceil_log2(cut.slices)));
+        sum_slices<<<job.rows, threads, 0, config.stream>>>(job, cut.slices);
+    }
+}
+
+/* How to cut states so that a block or a cluster holds each row, if that can be done. */
+bool cut_on_chip(const qenc_cuda_backend *device, qenc_dtype dtype, int64_t slots, tiling *cut) {
+    *cut = cut_rows(dtype, slots, TILE_BYTE_BITS);
+    if (cut->slices == 1 || !device->has_clusters) {
+        return cut->slices == 1;
+    }
+    const int tile_byte_bits = cut->length_bits + number_byte_bits(dtype) - CLUSTER_BITS;
+    if (tile_byte_bits > CLUSTER_TILE_BYTE_BITS) {
+        return false;
+    }
+    *cut = cut_rows(dtype, slots, QENC_MAX(tile_byte_bits, TILE_BYTE_BITS));
+    return true;
+}
+
+int64_t numbers_in(qenc_dtype dtype, int64_t elements) {
+    return qenc_dtype_is_complex(dtype) ? 2 * elements : elements;
+}
+
+template <class Number, class Real>
+void launch_normalise(job job, int64_t slots, const qenc_stream *stream) {
+    tiling cut;
+    const bool on_chip = cut_on_chip(qenc_cuda_device(stream), job.dtype, slots, &cut);
+    cudaLaunchConfig_t config = configure<Number>(job, cut, stream);
+    cudaLaunchAttribute cluster = {};
+    if (on_chip) {
+        job.of_row = NULL;
+        cluster.id = cudaLaunchAttributeClusterDimension;
+        cluster.val.clusterDim = {cut.slices, 1, 1};
+        config.attrs = &cluster;
+        config.numAttrs = cut.slices > 1;
+        qenc_cuda_allow_shared<scale_tiles<Number, Real>>(stream);
+    } else {
+        launch_sums<Number>(job, stream);
+    }
+    cudaLaunchKernelEx(&config, scale_tiles<Number, Real>, job, cut);
+}
+
+job describe(const qenc_stream *stream, const qenc_task *task) {
+    const qenc_view &x = task->in[0];
+    job job = {};
+    job.x = x.data;
+    job.dtype = x.dtype;
+    job.rows = x.shape[0];
+    job.numbers = numbers_in(x.dtype, x.shape[1]);
+    job.out = task->out[0].data;
+    job.of_row = (reciprocal *)task->scratch;
+    job.of_slice = task->scratch ? (squares *)(job.of_row + job.rows) : NULL;
+    job.faults = qenc_cuda_task_faults(stream, task);
+    return job;
+}
+
+uint64_t scratch_bytes(qenc_dtype dtype, int64_t rows, int64_t width) {
+    const tiling cut = cut_rows(dtype, numbers_in(dtype, width), TILE_BYTE_BITS);
+    return rows * (sizeof(reciprocal) + cut.slices * sizeof(squares));
+}
+
+/* The map does not say what dtype x has, so this allows for the one that needs most. */
+void measure_normalise(qenc_backend *, const qenc_plan *plan, int64_t rows, uint64_t,
+                       qenc_needs *needs) {
+    const int64_t slots = numbers_in(QENC_COMPLEX128, INT64_C(1) << plan->map.qubits);
+    if (cut_rows(QENC_COMPLEX128, slots, TILE_BYTE_BITS).slices > 1) {
+        needs->scratch_bytes = scratch_bytes(QENC_COMPLEX128, rows, plan->map.width);
+    }
+}
+
+qenc_status run_normalise(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+    const qenc_map &map = task->plan->map;
+    const qenc_dtype dtype = task->out[0].dtype;
+    const int64_t length = INT64_C(1) << map.qubits;
+    job job = describe(stream, task);
+    job.pad = map.pad;
+    job.pad_count = map.pad == 0 ? 0 : (double)(length - task->in[0].shape[1]);
+    job.widens = qenc_dtype_is_complex(dtype) && !qenc_dtype_is_complex(job.dtype);
+    static constexpr decltype(&launch_normalise<float, float>) launchers[2][2] = {
+        {launch_normalise<double, float>, launch_normalise<double, double>},
+        {launch_normalise<float, float>, launch_normalise<float, double>}};
+    launchers[fits_float(job.dtype)][qenc_dtype_is_double(dtype)](
+        job, numbers_in(job.dtype, length), stream);
+    return qenc_cuda_check(cudaGetLastError(), "launching normalise", error);
+}
+
+void measure_inv_norm(qenc_backend *, const qenc_plan *plan, int64_t rows, uint64_t,
+                      qenc_needs *needs) {
+    const qenc_view &x = plan->operands[0];
+    if (cut_rows(x.dtype, numbers_in(x.dtype, x.shape[1]), TILE_BYTE_BITS).slices > 1) {
+        needs->scratch_bytes = scratch_bytes(x.dtype, rows, x.shape[1]);
+    }
+}
+
+qenc_status run_inv_norm(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+    job job = describe(stream, task);
+    job.norm_dtype = task->out[0].dtype;
+    (fits_float(job.dtype) ? launch_sums<float> : launch_sums<double>)(job, stream);
+    return qenc_cuda_check(cudaGetLastError(), "launching inv_norm", error);
+}
+
+} // namespace
+
+const qenc_kernel qenc_cuda_normalise = {measure_normalise, run_normalise};
+const qenc_kernel qenc_cuda_inv_norm = {measure_inv_norm, run_inv_norm};
