@@ -132,6 +132,11 @@ qenc_cell_kind qenc_cell_parse(char *text, qenc_number *number) {
     return QENC_CELL_NUMBER;
 }
 
+bool qenc_cell_is_word(const char *text) {
+    /* C2 and E2 open the UTF-8 of currency signs, the minus sign and odd spaces. */
+    return !strchr("0123456789+-.,($' \xc2\xe2", *text) || !strpbrk(text, "0123456789");
+}
+
 static bool store_integer(const qenc_number *number, qenc_dtype dtype, void *data, int64_t index) {
     uint64_t magnitude = number->magnitude;
     if (!number->is_integer) { /* 3.0 and 1e3, while a double still tells them from neighbours */

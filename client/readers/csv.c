@@ -176,44 +176,49 @@ static qenc_status refuse_cell(const csv_reader *csv, int32_t column, const char
                        qenc_records_cell(&csv->records, (size_t)column), problem);
 }
 
-/* Text in the first row may be a header or a title that was taken for data. */
+/* A bad first row may be a title, or the header below one. */
 static qenc_short_text top_advice(const csv_reader *csv) {
     qenc_short_text advice = {""};
     if (csv->row == 0) {
-        snprintf(advice.text, sizeof advice.text, "; %s%" PRId64 " would start at line %" PRId64,
+        snprintf(advice.text, sizeof advice.text, "; if the table starts %s, pass %s%" PRId64,
+                 csv->names ? "here" : "below",
                  qenc_spell(csv->source, "--skip-lines ", "skip_lines="),
-                 csv->records.line - (csv->names != NULL), csv->records.line + !csv->names);
+                 csv->records.line - (csv->names != NULL));
     }
     return advice;
 }
 
-static qenc_status refuse_text(const csv_reader *csv, int32_t column, qenc_error *error) {
+static qenc_short_text exclude_advice(const csv_reader *csv, int32_t column) {
     const qenc_source *source = csv->source;
-    const char *text = qenc_records_cell(&csv->records, (size_t)column);
-    char problem[400];
-    qenc_number ignored;
+    char position[16];
+    snprintf(position, sizeof position, "%s%d", csv->names ? "#" : "", column);
+    const char *name = csv->names ? csv->names[column] : "";
+    const char *quote = qenc_spell(source, csv->names ? "'" : "", "\"");
+    qenc_short_text advice;
+    snprintf(advice.text, sizeof advice.text, "; to leave the column out, pass %s%s%s%s",
+             qenc_spell(source, "--exclude ", "exclude="), quote,
+             *name && strlen(name) <= 48 && !strpbrk(name, ",'\"\n") ? name : position, quote);
+    return advice;
+}
+
+static qenc_status refuse_text(const csv_reader *csv, int32_t column, qenc_error *error) {
+    const qenc_records *records = &csv->records;
+    const bool is_word = qenc_cell_is_word(qenc_records_cell(records, (size_t)column));
     bool has_numbers = false;
-    for (size_t i = 0; i < csv->records.count && !has_numbers; i++) {
-        has_numbers =
-            qenc_cell_parse(qenc_records_cell(&csv->records, i), &ignored) == QENC_CELL_NUMBER;
+    for (size_t i = 0; i < records->count && !has_numbers; i++) {
+        qenc_number ignored;
+        has_numbers = qenc_cell_parse(qenc_records_cell(records, i), &ignored) == QENC_CELL_NUMBER;
     }
-    if (strpbrk(text, "0123456789") && csv->survey.width == 1) {
-        snprintf(problem, sizeof problem, "is not a plain number; if it is several, pass %s",
-                 qenc_spell(source, "--delimiter", "delimiter="));
-    } else if (!has_numbers) {
-        snprintf(problem, sizeof problem, "is not a number, nor is anything on its line%s",
-                 top_advice(csv).text);
-    } else {
-        const bool named = csv->names && *csv->names[column];
-        char entry[64];
-        snprintf(entry, sizeof entry, "%s%d", csv->names ? "#" : "", column);
-        const char *quote = source->keyword_messages ? "\"" : csv->names ? "'" : "";
-        snprintf(problem, sizeof problem,
-                 "is not a plain number; to leave the column out, pass "
-                 "%s%s%.48s%s",
-                 qenc_spell(source, "--exclude ", "exclude="), quote,
-                 named ? csv->names[column] : entry, quote);
-    }
+    char problem[400];
+    snprintf(problem, sizeof problem, "is not a number%s%s%s",
+             is_word ? "" : " like -1234.5, with no thousands separators, units or other signs",
+             is_word || has_numbers
+                 ? ""
+                 : qenc_spell(csv->source, "; if it is several, pass --delimiter",
+                              "; if it is several, pass delimiter="),
+             has_numbers ? exclude_advice(csv, column).text
+             : is_word   ? top_advice(csv).text
+                         : "");
     return refuse_cell(csv, column, problem, error);
 }
 
@@ -282,13 +287,13 @@ static qenc_status convert_record(csv_reader *csv, void *row, qenc_error *error)
     const qenc_records *records = &csv->records;
     const size_t width = (size_t)csv->survey.width;
     if (records->count < width || records->filled > width) {
-        return qenc_refuse(csv->source, error,
-                           "line %" PRId64 " (row %" PRId64 "), which starts \"%.32s\", has %zu "
-                           "columns where %s %zu%s",
-                           records->line, csv->row, qenc_records_cell(records, 0),
-                           records->count < width ? records->count : records->filled,
-                           csv->names ? "the header has" : "other lines have", width,
-                           top_advice(csv).text);
+        const size_t count = records->count < width ? records->count : records->filled;
+        return qenc_refuse(
+            csv->source, error,
+            "line %" PRId64 " (row %" PRId64
+            "), which starts \"%.32s\", has %zu column%s where %s %zu%s",
+            records->line, csv->row, qenc_records_cell(records, 0), count, count == 1 ? "" : "s",
+            csv->names ? "the header has" : "other lines have", width, top_advice(csv).text);
     }
     qenc_status status = QENC_OK;
     for (int64_t i = 0; status == QENC_OK && i < csv->chosen; i++) {

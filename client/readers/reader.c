@@ -101,7 +101,7 @@ qenc_status qenc_reader_read_all(qenc_reader *reader, qenc_view *all, int64_t **
     /* Only a regular file's header has been checked against its size, so a pipe's memory doubles
      * as its rows arrive. */
     for (int64_t room = 0; status == QENC_OK && total == room && total != declared;) {
-        room = QENC_MAX(2 * room, (int64_t)(QENC_MIB / QENC_MAX(layout.row_bytes, 1)) + 1);
+        room = QENC_MAX(2 * room, (int64_t)(QENC_KIB / QENC_MAX(layout.row_bytes, 1)) + 1);
         if (declared >= 0 && (room > declared || reader->source.size >= 0)) {
             room = declared;
         }

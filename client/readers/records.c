@@ -9,7 +9,6 @@ void qenc_records_start(qenc_records *records, qenc_source *source, char delimit
     /* Strict, because a stray quote would otherwise swallow the rows that follow it. */
     csv_init(&records->parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
     csv_set_delim(&records->parser, (unsigned char)delimiter);
-    csv_set_blk_size(&records->parser, QENC_MIB); /* its buffer grows by this, not by doubling */
     records->source = source;
     records->delimiter = delimiter;
     records->next_line = line;
@@ -132,6 +131,7 @@ qenc_status qenc_records_next(qenc_records *records, bool *found, qenc_error *er
                                records->line, qenc_bytes_text(QENC_CSV_MAX_LINE_BYTES).text);
         }
         struct csv_parser *parser = &records->parser;
+        csv_set_blk_size(parser, total + 1); /* or its buffer would grow in small, fixed steps */
         const bool parsed =
             bytes > 0 ? csv_parse(parser, piece, bytes, on_cell, on_record_end, records) == bytes
                       : csv_fini(parser, on_cell, on_record_end, records) == 0;

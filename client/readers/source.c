@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BLOCK_BYTES (256 * QENC_KIB)
+/* Reads start small, for small files, and double. */
+#define FIRST_BLOCK_BYTES 1024
+#define MAX_BLOCK_BYTES (256 * QENC_KIB)
 
 qenc_status qenc_source_errno(const char *name, const char *action, qenc_error *error) {
     const qenc_status status = errno == ENOENT   ? QENC_NOT_FOUND
@@ -56,8 +58,10 @@ qenc_status qenc_source_fill(qenc_source *source, size_t bytes, qenc_error *erro
             memmove(source->buffer, source->buffer + source->start, source->end);
             source->start = 0;
         }
-        if (source->capacity <= source->end + BLOCK_BYTES) {
-            const size_t capacity = 2 * (source->end + BLOCK_BYTES);
+        const size_t block =
+            QENC_MIN(FIRST_BLOCK_BYTES + (size_t)source->position, MAX_BLOCK_BYTES);
+        if (source->capacity <= source->end + block) {
+            const size_t capacity = 2 * (source->end + block);
             char *buffer = realloc(source->buffer, capacity);
             if (!buffer) {
                 return qenc_no_memory(error);
@@ -65,7 +69,7 @@ qenc_status qenc_source_fill(qenc_source *source, size_t bytes, qenc_error *erro
             source->buffer = buffer;
             source->capacity = capacity;
         }
-        status = read_some(source, source->buffer + source->end, BLOCK_BYTES, &source->end, error);
+        status = read_some(source, source->buffer + source->end, block, &source->end, error);
         source->buffer[source->end] = '\0';
     }
     return status;

@@ -5,6 +5,7 @@
 #include "cell.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MAX_OUTLINES 64
@@ -16,10 +17,11 @@
 typedef struct outline {
     int64_t line;
     int64_t cells, filled;
-    int64_t numbers, texts;
-    int64_t words;   /* texts that are not numbers gone wrong, such as 5% */
+    int64_t numbers, texts, nulls; /* the empty name of an index column is no null */
+    int64_t words;                 /* among the texts */
     int64_t counted; /* n, if its numbers are 0, 1 .. n-1: the names that pandas makes up */
     bool fractions, comment, starts_empty;
+    char first_text[32];
 } outline;
 
 typedef struct sample {
@@ -27,11 +29,6 @@ typedef struct sample {
     int count;
     qenc_error error; /* what cut it short */
 } sample;
-
-static bool is_word(const char *text) {
-    /* C2 and E2 open the UTF-8 of currency signs, the minus sign and odd spaces. */
-    return !strchr("0123456789+-.,($' \xc2\xe2", *text) || !strpbrk(text, "0123456789");
-}
 
 static outline outline_record(const qenc_records *records) {
     const char *first = qenc_records_cell(records, 0);
@@ -48,9 +45,13 @@ static outline outline_record(const qenc_records *records) {
             o.fractions |= number.mark != 0;
             o.numbers++;
         } else if (kind == QENC_CELL_TEXT) {
-            o.texts++;
-            o.words += is_word(text);
+            if (o.texts++ == 0) {
+                snprintf(o.first_text, sizeof o.first_text, "%s", text);
+            }
+            o.words += qenc_cell_is_word(text);
             o.comment |= i == 0 && *text == '#';
+        } else {
+            o.nulls += i > 0 || *text;
         }
     }
     o.counted = o.counted == o.numbers ? o.counted : 0;
@@ -122,7 +123,11 @@ static char find_delimiter(const qenc_survey *survey, qenc_records *records, sam
 }
 
 static qenc_status ask_about_header(const qenc_source *source, const outline *first,
-                                    const char *why, qenc_error *error) {
+                                    qenc_error *error) {
+    char why[80] = "counts 0, 1 .. as pandas names columns";
+    if (first->counted < 2) {
+        snprintf(why, sizeof why, "has both numbers and text, such as \"%s\"", first->first_text);
+    }
     return qenc_refuse(
         source, error, "line %" PRId64 " could be a header or data: it %s; pass %s", first->line,
         why, qenc_spell(source, "--header yes or --header no", "header=True or header=False"));
@@ -143,16 +148,12 @@ static qenc_status judge_first_row(qenc_survey *survey, const qenc_source *sourc
     if (count == 1) {
         return QENC_OK;
     }
-    if (first->counted > 1 && more_text) {
+    const bool unlike_data = first->counted > 2 || (first->counted > 0 && fractions_below);
+    const bool has_index = first->starts_empty && !rows[1].starts_empty;
+    if ((first->counted > 1 && more_text) || (unlike_data && has_index)) {
         survey->header = QENC_HEADER_YES;
-    } else if (first->counted > 0 && first->starts_empty && !rows[1].starts_empty &&
-               rows[1].numbers > 0 && (first->counted > 2 || fractions_below)) {
-        survey->header = QENC_HEADER_YES;
-    } else if (first->counted > 2 || (first->counted == 2 && fractions_below)) {
-        return ask_about_header(source, first, "counts 0, 1 .. as pandas names columns", error);
-    } else if (more_text && first->words > 0 && first->numbers > 0) {
-        return ask_about_header(source, first, "has both numbers and more text than later lines",
-                                error);
+    } else if ((unlike_data && first->counted > 1) || (more_text && first->words > 0)) {
+        return ask_about_header(source, first, error);
     }
     return QENC_OK;
 }
@@ -161,29 +162,57 @@ static qenc_status refuse_title(const qenc_survey *survey, const qenc_source *so
                                 const outline *title, qenc_error *error) {
     const bool commas = survey->delimiter == ',' && survey->width == 2;
     return qenc_refuse(source, error,
-                       "line %" PRId64 " is no header for the %" PRId64 " columns below: it has "
-                       "%" PRId64 "; pass %s%" PRId64 " if it is a title%s%s",
-                       title->line, survey->width, title->filled,
+                       "line %" PRId64 ", which starts \"%s\", is too short to name the %" PRId64
+                       " columns below; pass %s%" PRId64 " if it is a title%s%s",
+                       title->line, title->first_text, survey->width,
                        qenc_spell(source, "--skip-lines ", "skip_lines="), title->line,
                        commas ? ", or for decimal commas " : "",
                        commas ? qenc_spell(source, "--decimal ,", "decimal=\",\"") : "");
 }
 
+/* The first record that is not text alone. "NA,NA,cat" is data if "1,2,dog" follows. */
+static int find_body(const sample *s) {
+    int end = 0;
+    while (end < s->count && s->rows[end].numbers == 0 && s->rows[end].words > 0) {
+        end++;
+    }
+    for (int i = 0; i < end && end < s->count; i++) {
+        if (s->rows[i].nulls > 0 && s->rows[i].texts <= s->rows[end].texts) {
+            return i;
+        }
+    }
+    return end;
+}
+
+/* Of the records with the commonest number of cells, so that a ragged one gets the blame. Empty
+ * cells at the end of all of them are trailing delimiters. */
+static int64_t find_width(const outline *rows, int count) {
+    int64_t width = 0;
+    for (int i = 0, most = 0; i < count; i++) {
+        int alike = 0;
+        int64_t filled = 0;
+        for (int j = i; j < count; j++) {
+            if (rows[j].cells == rows[i].cells) {
+                alike++;
+                filled = QENC_MAX(filled, rows[j].filled);
+            }
+        }
+        width = alike > most ? filled : width;
+        most = QENC_MAX(most, alike);
+    }
+    return width;
+}
+
 static qenc_status find_header(qenc_survey *survey, const qenc_source *source, const sample *s,
                                qenc_error *error) {
-    int body = 0; /* the first record that is not text alone */
-    while (body < s->count && s->rows[body].numbers == 0 && s->rows[body].words > 0) {
-        body++;
-    }
-    for (int i = body; i < s->count; i++) {
-        survey->width = QENC_MAX(survey->width, s->rows[i].filled);
-    }
-    const int64_t first_width = body < s->count ? s->rows[body].filled : 0;
+    const int body = find_body(s);
+    survey->width = find_width(s->rows + body, s->count - body);
+
     const outline *header = NULL, *title = NULL;
     survey->first_line = survey->top_line;
     for (int i = 0; i < body && !header; i++) {
         const outline *o = &s->rows[i];
-        if (o->comment ? i == body - 1 && o->filled == first_width : o->filled >= first_width) {
+        if (o->comment ? i == body - 1 && o->filled == survey->width : o->filled >= survey->width) {
             header = o;
         } else if (!o->comment) {
             title = o;
