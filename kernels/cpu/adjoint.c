@@ -30,7 +30,7 @@ QENC_CPU_CLONES static void unwind_block(const qenc_unwind *layer, int64_t first
         const qenc_complex z = qenc_complex_of(re[i], im[i]);
         next_adjoint[first + i] = phases ? times_conjugate(z, phases[first + i]) : z;
     }
-    for (int i = 0; next_state && i < count; i++) {
+    for (int i = 0; next_state && phases && i < count; i++) {
         next_state[first + i] = times_conjugate(state[first + i], phases[first + i]);
     }
 }

@@ -78,8 +78,11 @@ static void add_segment(const qenc_task *task, const qenc_sums *sums, const fact
     segment s;
     qenc_cpu_planes_load(&task->in[1], (row * sums->count + part) << bits, 1 << bits, s.re, s.im);
     fold(&s, factors, bits);
-    for (int k = 0; k < map->width; k++) {
-        const int own = qenc_map_bit(map, k);
+    for (int own = 0; own < map->qubits; own++) {
+        const int k = qenc_map_bit(map, own);
+        if (k >= map->width) {
+            continue;
+        }
         const int at = own < bits ? 1 << own : 0;
         qenc_complex z = qenc_complex_of(s.re[at], s.im[at]);
         for (int bit = bits; bit < map->qubits; bit++) {

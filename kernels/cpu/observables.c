@@ -67,6 +67,7 @@ static inline void add_pairs(lanes *restrict sums, const double *restrict re,
     for (int lane = 0; lane < count; lane++) {
         const int a = half >= LANES ? lane : lane + (lane & -half);
         const int b = a + half;
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the tile is loaded */
         sums->x[lane] += re[a] * re[b] + im[a] * im[b];
         sums->y[lane] += re[a] * im[b] - im[a] * re[b];
         sums->z[lane] += re[a] * re[a] + im[a] * im[a] - re[b] * re[b] - im[b] * im[b];

@@ -52,6 +52,7 @@ typedef struct qenc_spectrum {
 
 /* dL/d(an angle on the parity of qubits j and k), or on qubit j alone if they are the same. */
 QENC_INLINE double qenc_parity_slope(const qenc_map *map, qenc_spectrum spectrum, int j, int k) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): j and k are below map->qubits */
     const int64_t mask = INT64_C(1) << qenc_map_bit(map, j) | INT64_C(1) << qenc_map_bit(map, k);
     const bool centred = map->encoding == QENC_PENNYLANE_IQP;
     const double total = centred ? 0 : qenc_element_load(spectrum.data, spectrum.dtype, 0);

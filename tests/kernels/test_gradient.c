@@ -184,7 +184,7 @@ KERNEL_TEST(gradient, bad_features_are_refused_and_a_bad_grad_is_passed_on) {
             const qenc_view in[] = {features(e, 3, 40, QENC_FLOAT64),
                                     tensor_random(QENC_COMPLEX128, SHAPE(40, 8), -1, 1)};
             const manner how = {.budget_bytes = 4 * QENC_KIB};
-            tensor_set(&in[1], 9, CMPLXL(NAN, NAN));
+            tensor_set(&in[1], 9, NAN * (1 + I));
             const double *got =
                 harness_ok(QENC_OP_ENCODE_GRAD, in, 2, &options, &how).results[0].data;
             cr_assert(isfinite(got[0]) && isnan(got[in[0].shape[1]]), "%s", e->name);
