@@ -101,34 +101,58 @@ QENC_INLINE void qenc_moments_merge(qenc_moments *total, qenc_moments part) {
     total->dot += part.dot;
 }
 
-QENC_INLINE qenc_complex qenc_unit_rows_grad(const qenc_unit_rows *job, int64_t row, int64_t i) {
-    return job->grad ? qenc_entry_load(job->grad, job->grad_dtype, row * job->length + i)
-                     : qenc_complex_of(0, 0);
+/* Every `lanes`th entry of a segment, from entry `lane`. */
+typedef struct qenc_strand {
+    int64_t row, segment;
+    int lane, lanes;
+} qenc_strand;
+
+/* A GPU thread needs several loads in flight. */
+#ifdef __CUDA_ARCH__
+#define QENC_STRAND_BATCH 4
+#else
+#define QENC_STRAND_BATCH 1
+#endif
+
+/* Loads a batch of a strand from entry `first`, with `beyond` past the width of x. */
+QENC_INLINE void qenc_strand_load(const qenc_unit_rows *job, qenc_strand strand, int64_t first,
+                                  int64_t end, double beyond, qenc_complex *v, qenc_complex *grad) {
+    for (int k = 0; k < QENC_STRAND_BATCH; k++) {
+        const int64_t i = first + k * strand.lanes;
+        v[k] = qenc_complex_of(i < end ? beyond : 0, 0);
+        grad[k] = qenc_complex_of(0, 0);
+        if (i < end && i < job->width) {
+            v[k] = qenc_entry_load(job->x, job->x_dtype, strand.row * job->width + i);
+        }
+        if (i < end && job->grad) {
+            grad[k] = qenc_entry_load(job->grad, job->grad_dtype, strand.row * job->length + i);
+        }
+    }
 }
 
-/* The moments of every `lanes`th entry of a segment, from entry `lane`. */
-QENC_INLINE qenc_moments qenc_unit_rows_scan(const qenc_unit_rows *job, int64_t row,
-                                             int64_t segment, int lane, int lanes) {
+QENC_INLINE qenc_moments qenc_strand_scan(const qenc_unit_rows *job, qenc_strand strand) {
     qenc_moments moments = qenc_moments_empty();
+    const int64_t start = strand.segment * QENC_SEGMENT_ENTRIES;
     const int64_t end =
-        QENC_MIN((segment + 1) * QENC_SEGMENT_ENTRIES, job->grad ? job->scanned : job->width);
-    for (int64_t i = segment * QENC_SEGMENT_ENTRIES + lane; i < end; i += lanes) {
-        const qenc_complex grad = qenc_unit_rows_grad(job, row, i);
-        const qenc_complex v = i < job->width
-                                   ? qenc_entry_load(job->x, job->x_dtype, row * job->width + i)
-                                   : qenc_complex_of(job->pad, 0);
-        qenc_moments_add(&moments, v.re, grad.re);
-        if (qenc_dtype_is_complex(job->x_dtype)) {
-            qenc_moments_add(&moments, v.im, grad.im);
+        QENC_MIN(start + QENC_SEGMENT_ENTRIES, job->grad ? job->scanned : job->width);
+    for (int64_t first = start + strand.lane; first < end;
+         first += QENC_STRAND_BATCH * strand.lanes) {
+        qenc_complex v[QENC_STRAND_BATCH];
+        qenc_complex grad[QENC_STRAND_BATCH];
+        qenc_strand_load(job, strand, first, end, job->pad, v, grad);
+        for (int k = 0; k < QENC_STRAND_BATCH; k++) {
+            qenc_moments_add(&moments, v[k].re, grad[k].re);
+            if (qenc_dtype_is_complex(job->x_dtype)) {
+                qenc_moments_add(&moments, v[k].im, grad[k].im);
+            }
         }
     }
     return moments;
 }
 
-/* Writes the entries that qenc_unit_rows_scan reads, given the whole row's moments. Returns false
- * if the row has no direction. */
-QENC_INLINE bool qenc_unit_rows_write(const qenc_unit_rows *job, qenc_moments total, int64_t row,
-                                      int64_t segment, int lane, int lanes) {
+/* Takes the whole row's moments. Returns false if the row has no direction. */
+QENC_INLINE bool qenc_strand_write(const qenc_unit_rows *job, qenc_strand strand,
+                                   qenc_moments total) {
     double padding = 0;
     if (!job->grad && job->width < job->length) {
         padding = qenc_moments_admit(&total, job->pad) * sqrt((double)(job->length - job->width));
@@ -137,25 +161,50 @@ QENC_INLINE bool qenc_unit_rows_write(const qenc_unit_rows *job, qenc_moments to
     const double inverse = 1 / sqrt(squares);
     const double along = total.dot * inverse;
     const int parts = qenc_dtype_is_complex(job->out_dtype) ? 2 : 1;
-    const int64_t end = QENC_MIN((segment + 1) * QENC_SEGMENT_ENTRIES, job->out_width);
-    for (int64_t i = segment * QENC_SEGMENT_ENTRIES + lane; i < end; i += lanes) {
-        qenc_complex z = qenc_complex_of(i == job->width ? padding * inverse : 0, 0);
-        if (i < job->width) {
-            z = qenc_entry_load(job->x, job->x_dtype, row * job->width + i);
-            z = qenc_complex_of(z.re * total.scale * inverse, z.im * total.scale * inverse);
-        }
-        if (job->grad) {
-            const qenc_complex grad = qenc_unit_rows_grad(job, row, i);
-            z = qenc_complex_of((grad.re - z.re * along) * inverse * total.scale,
-                                (grad.im - z.im * along) * inverse * total.scale);
-        }
-        const int64_t at = (row * job->out_width + i) * parts;
-        qenc_real_store(job->out, job->out_dtype, at, z.re);
-        if (parts == 2) {
-            qenc_real_store(job->out, job->out_dtype, at + 1, z.im);
+    const int64_t start = strand.segment * QENC_SEGMENT_ENTRIES;
+    const int64_t end = QENC_MIN(start + QENC_SEGMENT_ENTRIES, job->out_width);
+    for (int64_t first = start + strand.lane; first < end;
+         first += QENC_STRAND_BATCH * strand.lanes) {
+        qenc_complex v[QENC_STRAND_BATCH];
+        qenc_complex grad[QENC_STRAND_BATCH];
+        qenc_strand_load(job, strand, first, end, 0, v, grad);
+        for (int k = 0; k < QENC_STRAND_BATCH && first + k * strand.lanes < end; k++) {
+            const int64_t i = first + k * strand.lanes;
+            qenc_complex z =
+                qenc_complex_of((i == job->width ? padding : v[k].re * total.scale) * inverse,
+                                v[k].im * total.scale * inverse);
+            if (job->grad) {
+                z = qenc_complex_of((grad[k].re - z.re * along) * inverse * total.scale,
+                                    (grad[k].im - z.im * along) * inverse * total.scale);
+            }
+            const int64_t at = (strand.row * job->out_width + i) * parts;
+            qenc_real_store(job->out, job->out_dtype, at, z.re);
+            if (parts == 2) {
+                qenc_real_store(job->out, job->out_dtype, at + 1, z.im);
+            }
         }
     }
     return squares > 0 && isfinite(squares);
+}
+
+/* The real dtype of x and of the result, if they agree and any grad is complex of that precision;
+ * else QENC_DTYPE_DEFAULT. These are the usual jobs, for which the back ends have their own code.
+ */
+static inline qenc_dtype qenc_unit_rows_usual(const qenc_unit_rows *job) {
+    const bool usual =
+        job->x_dtype == qenc_dtype_with_precision(job->out_dtype, false) &&
+        job->x_dtype == job->out_dtype &&
+        (!job->grad || job->grad_dtype == qenc_dtype_with_precision(job->x_dtype, true));
+    return usual ? job->x_dtype : QENC_DTYPE_DEFAULT;
+}
+
+/* Changes nothing, but with a constant `usual` it makes the dtypes constants too. */
+QENC_INLINE qenc_unit_rows qenc_unit_rows_assume(qenc_unit_rows job, qenc_dtype usual) {
+    if (usual != QENC_DTYPE_DEFAULT) {
+        job.x_dtype = job.out_dtype = usual;
+        job.grad_dtype = qenc_dtype_with_precision(usual, true);
+    }
+    return job;
 }
 
 #ifdef __cplusplus

@@ -64,74 +64,98 @@ static qenc_status multiply(qenc_stream *stream, const qenc_tile *tile, bool acc
     return QENC_OK;
 }
 
-/* Each of these gives `count` entries of the tile's row `row`, from column `column`. */
+/* Some of a tile's entries. On the diagonal, only those above it have to be worked out. */
+typedef struct block {
+    int64_t row, column;
+    int rows, columns;
+    bool diagonal;
+    double values[BLOCK][BLOCK];
+} block;
 
-static void square_overlaps(const qenc_tile *tile, int64_t row, int64_t column, int count,
-                            double *values) {
+static void square_overlaps(const qenc_tile *tile, block *b) {
     const qenc_view overlaps = {.data = tile->overlaps, .dtype = tile->x.dtype};
-    double im[BLOCK];
-    qenc_cpu_planes_load(&overlaps, row * tile->y.shape[0] + column, count, values, im);
-    for (int j = 0; j < count; j++) {
-        const double square = values[j] * values[j] + im[j] * im[j];
-        values[j] = square < 1 ? square : 1;
+    for (int i = 0; i < b->rows; i++) {
+        const int skip = b->diagonal ? i : 0;
+        double re[BLOCK];
+        double im[BLOCK];
+        qenc_cpu_planes_load(&overlaps, (b->row + i) * tile->y.shape[0] + b->column + skip,
+                             b->columns - skip, re, im);
+        for (int j = 0; j < b->columns - skip; j++) {
+            const double square = re[j] * re[j] + im[j] * im[j];
+            b->values[i][skip + j] = square < 1 ? square : 1;
+        }
     }
 }
 
-static void compare_indices(const qenc_tile *tile, int64_t row, int64_t column, int count,
-                            double *values) {
-    for (int j = 0; j < count; j++) {
-        values[j] =
-            ((const double *)tile->x.data)[row] == ((const double *)tile->y.data)[column + j];
+static void compare_indices(const qenc_tile *tile, block *b) {
+    const double *x = (const double *)tile->x.data + b->row;
+    const double *y = (const double *)tile->y.data + b->column;
+    for (int i = 0; i < b->rows; i++) {
+        for (int j = 0; j < b->columns; j++) {
+            b->values[i][j] = x[i] == y[j];
+        }
     }
 }
 
-QENC_CPU_CLONES static void multiply_qubits(const qenc_tile *tile, int64_t row, int64_t column,
-                                            int count, double *restrict values) {
-    const int64_t x_stride = tile->x.strides[1];
-    const int64_t y_stride = tile->y.strides[1];
-    for (int j = 0; j < count; j++) {
-        values[j] = 1;
+QENC_CPU_CLONES static void multiply_qubits(const qenc_tile *tile, block *restrict b) {
+    const int64_t stride = tile->x.strides[1];
+    double y[3][BLOCK] = {{0}};
+    for (int i = 0; i < BLOCK * BLOCK; i++) {
+        b->values[i / BLOCK][i % BLOCK] = 1;
     }
     for (int64_t k = 0; k < tile->x.shape[1]; k += 3) {
-        const double *x = (const double *)tile->x.data + k * x_stride + row;
-        const double *y = (const double *)tile->y.data + k * y_stride + column;
+        for (int axis = 0; axis < 3; axis++) {
+            memcpy(y[axis],
+                   (const double *)tile->y.data + (k + axis) * tile->y.strides[1] + b->column,
+                   (size_t)b->columns * sizeof(double));
+        }
+        for (int i = 0; i < b->rows; i++) {
+            const double *x = (const double *)tile->x.data + k * stride + b->row + i;
+            const double r[] = {x[0], x[stride], x[2 * stride]};
 #pragma omp simd
-        for (int j = 0; j < count; j++) {
-            const double a = x[0] - y[j];
-            const double b = x[x_stride] - y[y_stride + j];
-            const double c = x[2 * x_stride] - y[2 * y_stride + j];
-            const double product = values[j] * (1 - (a * a + b * b + c * c));
-            values[j] = product > 0x1p-960 ? product : 0; /* subnormal arithmetic is slow */
+            for (int j = 0; j < BLOCK; j++) {
+                const double u = r[0] - y[0][j];
+                const double v = r[1] - y[1][j];
+                const double w = r[2] - y[2][j];
+                const double product = b->values[i][j] * (1 - u * u - v * v - w * w);
+                b->values[i][j] = product > 0x1p-960 ? product : 0; /* subnormals are slow */
+            }
         }
     }
 }
 
 static void store_block(const qenc_tile *tile, int64_t row, int64_t column) {
-    const int rows = (int)QENC_MIN(BLOCK, tile->x.shape[0] - row);
-    const int columns = (int)QENC_MIN(BLOCK, tile->y.shape[0] - column);
-    const bool diagonal = tile->diagonal && row == column;
-    double values[BLOCK][BLOCK];
-    for (int i = 0; i < rows; i++) {
-        const int skip = diagonal ? i + 1 : 0;
-        (tile->overlaps ? square_overlaps
-         : tile->form == QENC_FORM_ONE_HOT
-             ? compare_indices
-             : multiply_qubits)(tile, row + i, column + skip, columns - skip, &values[i][skip]);
-        for (int j = 0; j < skip; j++) {
-            values[i][j] = j < i ? values[j][i] : 1;
+    block b;
+    b.row = row;
+    b.column = column;
+    b.rows = (int)QENC_MIN(BLOCK, tile->x.shape[0] - row);
+    b.columns = (int)QENC_MIN(BLOCK, tile->y.shape[0] - column);
+    b.diagonal = tile->diagonal && row == column;
+    if (tile->overlaps) {
+        square_overlaps(tile, &b);
+    } else if (tile->form == QENC_FORM_ONE_HOT) {
+        compare_indices(tile, &b);
+    } else {
+        multiply_qubits(tile, &b);
+    }
+    for (int i = 0; b.diagonal && i < b.rows; i++) {
+        for (int j = 0; j <= i; j++) {
+            b.values[i][j] = j < i ? b.values[j][i] : 1;
         }
     }
     const qenc_view out = tile->out;
     const int64_t top = tile->first_row + row;
     const int64_t left = tile->first_column + column;
-    for (int i = 0; i < rows; i++) {
-        for (int j = 0; j < columns; j++) {
-            qenc_real_store(out.data, out.dtype, (top + i) * out.shape[1] + left + j, values[i][j]);
+    for (int i = 0; i < b.rows; i++) {
+        for (int j = 0; j < b.columns; j++) {
+            qenc_real_store(out.data, out.dtype, (top + i) * out.shape[1] + left + j,
+                            b.values[i][j]);
         }
     }
-    for (int j = 0; tile->mirrored && !diagonal && j < columns; j++) {
-        for (int i = 0; i < rows; i++) {
-            qenc_real_store(out.data, out.dtype, (left + j) * out.shape[1] + top + i, values[i][j]);
+    for (int j = 0; tile->mirrored && !b.diagonal && j < b.columns; j++) {
+        for (int i = 0; i < b.rows; i++) {
+            qenc_real_store(out.data, out.dtype, (left + j) * out.shape[1] + top + i,
+                            b.values[i][j]);
         }
     }
 }
@@ -142,9 +166,9 @@ static qenc_status store(qenc_stream *stream, const qenc_tile *tile, qenc_error 
     const int64_t across = qenc_pieces(tile->y.shape[0], BLOCK);
     const int64_t blocks = qenc_pieces(tile->x.shape[0], BLOCK) * across;
 #pragma omp parallel for schedule(dynamic, 4) if (blocks > 4)
-    for (int64_t block = 0; block < blocks; block++) {
-        if (!tile->diagonal || block / across <= block % across) {
-            store_block(tile, block / across * BLOCK, block % across * BLOCK);
+    for (int64_t i = 0; i < blocks; i++) {
+        if (!tile->diagonal || i / across <= i % across) {
+            store_block(tile, i / across * BLOCK, i % across * BLOCK);
         }
     }
     return QENC_OK;

@@ -3,13 +3,14 @@
  *
  *     <X> + i <Y> = 2 sum conj(a) b        <Z> = sum |a|^2 - |b|^2
  *
- * The first sweep over the states does 11 qubits, and each further one 7. */
+ * The first sweep over the states does 11 qubits, and each further one 6. */
 #include "coefficients.h"
+#include "lanes.h"
 #include "planes.h"
 
 #include <float.h>
 
-enum { TILE_BITS = 11, RUN_BITS = 4, TILE = 1 << TILE_BITS, LANES = 8 };
+enum { TILE_BITS = 11, RUN_BITS = 5, TILE = 1 << TILE_BITS, LANES = 4 };
 
 static double largest_of(qenc_dtype dtype) {
     return qenc_dtype_is_double(dtype) ? DBL_MAX : FLT_MAX;
@@ -56,51 +57,33 @@ typedef struct tile {
     double re[TILE], im[TILE];
 } tile;
 
-/* Lane l takes pairs l, l + LANES and so on, so the compiler need not reorder any sum. */
-typedef struct lanes {
-    double x[LANES], y[LANES], z[LANES];
-} lanes;
-
-static inline void add_pairs(lanes *restrict sums, const double *restrict re,
-                             const double *restrict im, int half, int count) {
-#pragma omp simd
-    for (int lane = 0; lane < count; lane++) {
-        const int a = half >= LANES ? lane : lane + (lane & -half);
-        const int b = a + half;
-        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the tile is loaded */
-        sums->x[lane] += re[a] * re[b] + im[a] * im[b];
-        sums->y[lane] += re[a] * im[b] - im[a] * re[b];
-        sums->z[lane] += re[a] * re[a] + im[a] * im[a] - re[b] * re[b] - im[b] * im[b];
-    }
-}
-
-static inline void add_all_pairs(lanes *sums, const tile *t, int pairs, int half) {
-    for (int pair = 0; pair < pairs; pair += LANES) {
-        const int at = pair + (pair & -half);
-        add_pairs(sums, t->re + at, t->im + at, half, LANES);
-    }
+/* Loads four pairs of numbers that are `half` apart, from pair number `pair`. */
+QENC_ALWAYS_INLINE void load_pairs(const double *plane, int pair, int half, lanes *a, lanes *b) {
+    const double *from = plane + pair + (pair & -half);
+    const lanes first = lanes_load(from);
+    const lanes second = lanes_load(from + QENC_MAX(half, LANES));
+    *a = half == 1   ? __builtin_shufflevector(first, second, 0, 4, 2, 6)
+         : half == 2 ? __builtin_shufflevector(first, second, 0, 1, 4, 5)
+                     : first;
+    *b = half == 1   ? __builtin_shufflevector(first, second, 1, 5, 3, 7)
+         : half == 2 ? __builtin_shufflevector(first, second, 2, 3, 6, 7)
+                     : second;
 }
 
 /* The tile's share of <X>, <Y> and <Z> for the bit that pairs entries `half` apart. */
 QENC_CPU_CLONES static void observe(const tile *t, int size, int half, double paulis[3]) {
-    lanes sums = {0};
-    /* A constant distance turns the loads within a vector into shuffles. */
-    if (size < 2 * LANES) {
-        add_pairs(&sums, t->re, t->im, half, size / 2);
-    } else if (half == 1) {
-        add_all_pairs(&sums, t, size / 2, 1);
-    } else if (half == 2) {
-        add_all_pairs(&sums, t, size / 2, 2);
-    } else if (half == 4) {
-        add_all_pairs(&sums, t, size / 2, 4);
-    } else {
-        add_all_pairs(&sums, t, size / 2, QENC_MAX(half, LANES));
+    lanes sums[3] = {{0}};
+    for (int pair = 0; pair < size / 2; pair += LANES) {
+        lanes a_re, a_im, b_re, b_im;
+        load_pairs(t->re, pair, half, &a_re, &b_re);
+        load_pairs(t->im, pair, half, &a_im, &b_im);
+        sums[0] += a_re * b_re + a_im * b_im;
+        sums[1] += a_re * b_im - a_im * b_re;
+        sums[2] += a_re * a_re + a_im * a_im - b_re * b_re - b_im * b_im;
     }
-    paulis[0] = paulis[1] = paulis[2] = 0;
-    for (int lane = 0; lane < LANES; lane++) {
-        paulis[0] += 2 * sums.x[lane];
-        paulis[1] += 2 * sums.y[lane];
-        paulis[2] += sums.z[lane];
+    for (int axis = 0; axis < 3; axis++) {
+        const lanes sum = sums[axis];
+        paulis[axis] = (sum[0] + sum[1] + sum[2] + sum[3]) * (axis < 2 ? 2 : 1);
     }
 }
 
@@ -112,6 +95,9 @@ static void observe_tile(qenc_stream *stream, const qenc_task *task, const qenc_
     const int64_t start = qenc_sweep_start(sweep, index);
     const int64_t row = index / sums->count;
     tile t;
+    for (int i = size; i < 2 * LANES; i++) {
+        t.re[i] = t.im[i] = 0;
+    }
     for (int i = 0; i < size; i += run) {
         qenc_cpu_planes_load(&task->in[0], start + qenc_sweep_offset(sweep, i), run, t.re + i,
                              t.im + i);

@@ -79,7 +79,7 @@ template <int COUNT, typename T> static __device__ void butterflies(T *tile, int
 
 /* Transforms a tile's bits from `bit` to the sweep's last. */
 template <typename T>
-static __global__ void __launch_bounds__(THREADS)
+static __global__ void __launch_bounds__(THREADS, 4)
     transform_tile(T *data, int64_t numbers, qenc_sweep sweep, int bit) {
     constexpr int SIZE = 1 << TRANSFORM_BITS<T>;
     __shared__ T tile[padded<T>(SIZE)];

@@ -14,7 +14,6 @@ namespace qenc_states {
 
 enum unit_stage { SCAN = 1, WRITE = 2 };
 
-/* Every lane ends with the same bits, since each merge is symmetric. */
 static __device__ qenc_moments group_moments(qenc_moments own, int lanes) {
     double scale = own.scale;
     for (int distance = 1; distance < lanes; distance *= 2) {
@@ -25,17 +24,19 @@ static __device__ qenc_moments group_moments(qenc_moments own, int lanes) {
 }
 
 /* A group takes a segment. */
+template <qenc_dtype USUAL>
 static __global__ void __launch_bounds__(THREADS)
-    unit_segments(qenc_unit_rows job, int stages, int lane_bits, qenc_cuda_faults faults) {
+    unit_segments(qenc_unit_rows given, int stages, int lane_bits, qenc_cuda_faults faults) {
+    const qenc_unit_rows job = qenc_unit_rows_assume(given, USUAL);
     const int64_t index = thread_index() >> lane_bits;
     const int lanes = 1 << lane_bits;
     const int lane = threadIdx.x & (lanes - 1);
     const int64_t row = job.segments > 1 ? index / job.segments : index;
-    const int64_t segment = index - row * job.segments;
+    const qenc_strand strand = {row, index - row * job.segments, lane, lanes};
     const bool active = row < job.rows;
     qenc_moments total = qenc_moments_empty();
     if (stages & SCAN) {
-        total = active ? qenc_unit_rows_scan(&job, row, segment, lane, lanes) : total;
+        total = active ? qenc_strand_scan(&job, strand) : total;
         total = group_moments(total, lanes);
     } else if (active) {
         total = job.moments[row * job.segments];
@@ -43,7 +44,7 @@ static __global__ void __launch_bounds__(THREADS)
     if (active && stages == SCAN && lane == 0) {
         job.moments[index] = total;
     }
-    if (active && stages & WRITE && !qenc_unit_rows_write(&job, total, row, segment, lane, lanes)) {
+    if (active && stages & WRITE && !qenc_strand_write(&job, strand, total)) {
         qenc_cuda_fault(faults, 0, row);
     }
 }
@@ -76,8 +77,12 @@ static qenc_status run_unit_rows(qenc_stream *stream, const qenc_task *task, qen
     while (lane_bits < WARP_BITS && INT64_C(8) << lane_bits <= job.scanned) {
         lane_bits++;
     }
+    const qenc_dtype usual = qenc_unit_rows_usual(&job);
+    const auto kernel = usual == QENC_FLOAT32   ? unit_segments<QENC_FLOAT32>
+                        : usual == QENC_FLOAT64 ? unit_segments<QENC_FLOAT64>
+                                                : unit_segments<QENC_DTYPE_DEFAULT>;
     const auto launch = [&](int stages) {
-        unit_segments<<<blocks_for(job.rows * job.segments << lane_bits), THREADS, 0, queue>>>(
+        kernel<<<blocks_for(job.rows * job.segments << lane_bits), THREADS, 0, queue>>>(
             job, stages, lane_bits, qenc_cuda_task_faults(stream, task));
     };
     if (job.segments == 1) {
