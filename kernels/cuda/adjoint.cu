@@ -79,14 +79,14 @@ template <int COUNT, typename T> static __device__ void butterflies(T *tile, int
 
 /* Transforms a tile's bits from `bit` to the sweep's last. */
 template <typename T>
-static __global__ void __launch_bounds__(THREADS, 4)
+static __global__ void __launch_bounds__(THREADS)
     transform_tile(T *data, int64_t numbers, qenc_sweep sweep, int bit) {
     constexpr int SIZE = 1 << TRANSFORM_BITS<T>;
     __shared__ T tile[padded<T>(SIZE)];
     /* A thread's numbers differ from its first by offsets that are the same for every thread. */
     const int64_t first =
         qenc_sweep_start(&sweep, blockIdx.x) + qenc_sweep_offset(&sweep, threadIdx.x);
-#pragma unroll 16
+#pragma unroll 8
     for (int i = 0; i < SIZE; i += THREADS) {
         const int64_t at = first + qenc_sweep_offset(&sweep, i);
         tile[padded<T>(i + threadIdx.x)] = at < numbers ? data[at] : 0;
@@ -102,7 +102,7 @@ static __global__ void __launch_bounds__(THREADS, 4)
     if ((end - bit) % 2) {
         butterflies<1>(tile, end - 1);
     }
-#pragma unroll 16
+#pragma unroll 8
     for (int i = 0; i < SIZE; i += THREADS) {
         const int64_t at = first + qenc_sweep_offset(&sweep, i);
         if (at < numbers) {
