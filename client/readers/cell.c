@@ -46,6 +46,7 @@ static char *scan_exponent(char *text, decimal *d) {
 }
 
 static bool round_quickly(const decimal *d, double *value) {
+    _Static_assert(LDBL_MANT_DIG > 63, "long double holds any 64-bit integer");
     /* Exact in a double up to 1e22, and all of them with a 64-bit significand. */
     static const long double powers[] = {1e0L,  1e1L,  1e2L,  1e3L,  1e4L,  1e5L,  1e6L,
                                          1e7L,  1e8L,  1e9L,  1e10L, 1e11L, 1e12L, 1e13L,
@@ -65,7 +66,7 @@ static bool round_quickly(const decimal *d, double *value) {
     *value = (double)wide;
     /* Rounding twice errs only if the first lands halfway between two doubles. */
     const long double mirror = wide + (wide - *value);
-    return LDBL_MANT_DIG >= 64 && (wide == *value || mirror != (double)mirror);
+    return wide == *value || mirror != (double)mirror;
 }
 
 static double round_slowly(const char *text, char *mark) {

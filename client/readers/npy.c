@@ -191,7 +191,7 @@ static qenc_status load_block(npy_reader *npy, qenc_error *error) {
     if (!npy->block) {
         const int64_t fit = (int64_t)(BLOCK_BYTES / file_bytes(npy, 1));
         npy->block_capacity = QENC_MIN(npy->rows, QENC_MAX(fit, 1));
-        npy->block = malloc(file_bytes(npy, npy->block_capacity));
+        npy->block = calloc((size_t)npy->block_capacity, file_bytes(npy, 1));
         npy->window = malloc(QENC_MIN(WINDOW_BYTES, file_bytes(npy, npy->rows)));
         if (!npy->block || !npy->window) {
             return qenc_no_memory(error);

@@ -1,6 +1,7 @@
 /* The header is a Python literal: {'descr': '<f8', 'fortran_order': False, 'shape': (3, 4), } */
 #include "npy_header.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,7 +96,7 @@ static qenc_dtype parse_descr(const char *descr, qenc_npy_header *header) {
                  {"f16", QENC_FLOAT64},   {"c8", QENC_COMPLEX64}, {"c16", QENC_COMPLEX128},
                  {"c32", QENC_COMPLEX128}};
     _Static_assert(sizeof(long double) == 16, "f16 and c32 are read as this machine's long double");
-    header->swapped = *descr == (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '>' : '<');
+    header->swapped = *descr == (htole16(1) == 1 ? '>' : '<');
     descr += strchr("<>|=", *descr) != NULL;
     for (size_t i = 0; i < QENC_COUNT(types); i++) {
         if (strcmp(descr, types[i].code) == 0) {
