@@ -1,11 +1,10 @@
 /* unit_rows.h on the CPU. Short rows go to one thread each, and long ones are shared by segment. */
 #include "unit_rows.h"
 
-#include "lanes.h"
 #include "planes.h"
 
 /* With `writes` false, only scans the segment. Returns false if its row is bad. */
-QENC_ALWAYS_INLINE bool visit_as(qenc_unit_rows job, int64_t index, bool writes) {
+static bool visit_as(qenc_unit_rows job, int64_t index, bool writes) {
     const qenc_strand strand = {index / job.segments, index % job.segments, 0, 1};
     const qenc_moments moments = writes && job.segments > 1 ? job.moments[index - strand.segment]
                                                             : qenc_strand_scan(&job, strand);

@@ -4,8 +4,6 @@
 #include "derivatives.h"
 #include "groups.cuh"
 
-namespace qenc_states {
-
 constexpr int UNWOUND_PER_THREAD = 2;
 constexpr int TRANSFORM_RUN_BITS = 4;
 
@@ -29,10 +27,9 @@ static __global__ void __launch_bounds__(THREADS) unwind_entries(qenc_unwind lay
             return data ? ((const amplitude<T> *)data)[at] : amplitude<T>{1, 0};
         };
         const amplitude<T> state = load(layer.state);
-        const amplitude<T> undo = load(layer.phases).conjugate();
+        const amplitude<T> undo = conjugate(load(layer.phases));
         if (T *weights = (T *)layer.weights) {
-            weights[at] =
-                (layer.accumulate ? weights[at] : 0) - (adjoint[i].conjugate() * state).im;
+            weights[at] = (layer.accumulate ? weights[at] : 0) - (conjugate(adjoint[i]) * state).im;
         }
         if (layer.next_adjoint) {
             ((amplitude<T> *)layer.next_adjoint)[at] = adjoint[i] * undo;
@@ -174,6 +171,4 @@ static qenc_status run_adjoint(qenc_stream *stream, const qenc_task *task, qenc_
     return qenc_adjoint_run(engine_for(task->plan), stream, task, error);
 }
 
-} // namespace qenc_states
-
-const qenc_kernel qenc_cuda_adjoint = {qenc_states::measure_adjoint, qenc_states::run_adjoint};
+const qenc_kernel qenc_cuda_adjoint = {measure_adjoint, run_adjoint};

@@ -10,18 +10,17 @@
 #define BLAS_SYMBOLS(X)                                                                            \
     X(cublasCreate)                                                                                \
     X(cublasDestroy)                                                                               \
-    X(cublasSetStream) X(cublasSetMathMode) X(cublasGetStatusString) X(cublasSgemm) X(cublasDgemm) \
-        X(cublasCgemm) X(cublasZgemm) X(cublasSsyrk) X(cublasDsyrk) X(cublasCherk) X(cublasZherk)
+    X(cublasSetStream)                                                                             \
+    X(cublasSetMathMode) X(cublasGetStatusString) X(cublasSgemm) X(cublasDgemm) X(cublasCgemm)     \
+        X(cublasZgemm3m) X(cublasSsyrk) X(cublasDsyrk) X(cublasCherk) X(cublasZherk)
 QENC_LIBRARY_TABLE(blas, QENC_LIBRARY_CUBLAS, BLAS_SYMBOLS)
-
-namespace qenc_states {
 
 constexpr int BLOCK = 64;
 constexpr int SIDE = 16; /* a block's threads are a square of this side */
 constexpr int EACH = BLOCK / SIDE;
 constexpr int STAGED_DEPTH = 24;
 /* A smaller triangle leaves most of the GPU idle, where a full product would split the depth. */
-constexpr int LEAST_TRIANGLE_ROWS = 1024;
+constexpr int LEAST_TRIANGLE_ROWS = 1025;
 
 static __global__ void __launch_bounds__(THREADS)
     describe_features(const __grid_constant__ qenc_map map, qenc_view x, qenc_view panel,
@@ -99,9 +98,9 @@ static cublasStatus_t multiply_any(cublasHandle_t handle, const qenc_tile *tile,
     case QENC_COMPLEX64:
         return multiply_as<float, cuComplex>(handle, tile, accumulate, blas.cublasCherk,
                                              blas.cublasCgemm);
-    default:
+    default: /* three real products in place of four, which is faster only in double */
         return multiply_as<double, cuDoubleComplex>(handle, tile, accumulate, blas.cublasZherk,
-                                                    blas.cublasZgemm);
+                                                    blas.cublasZgemm3m);
     }
 }
 
@@ -142,7 +141,7 @@ static __device__ void square_overlaps(const qenc_tile &tile, block_place at,
             overlap = is_complex ? ((const amplitude<T> *)tile.overlaps)[index]
                                  : amplitude<T>{((const T *)tile.overlaps)[index], 0};
         }
-        values[i][j] = min(overlap.norm(), (T)1);
+        values[i][j] = min(squared(overlap), (T)1);
     });
 }
 
@@ -266,6 +265,4 @@ static qenc_status run_fidelity(qenc_stream *stream, const qenc_task *task, qenc
     return qenc_fidelity_run(&engine, stream, task, error);
 }
 
-} // namespace qenc_states
-
-const qenc_kernel qenc_cuda_fidelity = {qenc_states::measure_fidelity, qenc_states::run_fidelity};
+const qenc_kernel qenc_cuda_fidelity = {measure_fidelity, run_fidelity};

@@ -10,8 +10,6 @@
 #include "groups.cuh"
 #include "unit_rows.h"
 
-namespace qenc_states {
-
 enum unit_stage { SCAN = 1, WRITE = 2 };
 
 static __device__ qenc_moments group_moments(qenc_moments own, int lanes) {
@@ -133,9 +131,9 @@ static __global__ void __launch_bounds__(THREADS)
     const qenc_qubit q =
         bit < map.qubits ? qenc_product_qubit(&map, feature) : qenc_qubit_of(1, 0, 0, 0);
     const qenc_qubit slope = qenc_product_slope(&map, feature);
-    const auto conjugate = [](qenc_complex z) { return amplitude<T>{(T)z.re, (T)-z.im}; };
-    job.factors[thread_index()] = {{conjugate(q.zero), conjugate(q.one)},
-                                   {conjugate(slope.zero), conjugate(slope.one)}};
+    const auto narrow = [](qenc_complex z) { return conjugate<T>({(T)z.re, (T)z.im}); };
+    job.factors[thread_index()] = {{narrow(q.zero), narrow(q.one)},
+                                   {narrow(slope.zero), narrow(slope.one)}};
 }
 
 /* The folds so far: with every q, and with q' for one of a thread's own bits or of the lanes'. */
@@ -290,7 +288,7 @@ static qenc_status run_product(qenc_stream *stream, const qenc_task *task, qenc_
             *map, x->data, x->dtype, job, qenc_cuda_task_faults(stream, task));
         fold_segments<<<blocks_for(job.rows * sums.count << job.lane_bits), THREADS, 0, queue>>>(
             job);
-        finish_sums(stream, sums);
+        qenc_cuda_sums_finish(stream, sums);
     });
 }
 
@@ -310,7 +308,5 @@ static qenc_status run_gradient(qenc_stream *stream, const qenc_task *task, qenc
     return gradient_of(task->plan)->run(stream, task, error);
 }
 
-} // namespace qenc_states
-
-const qenc_kernel qenc_cuda_unit_rows = {qenc_unit_rows_measure, qenc_states::run_unit_rows};
-const qenc_kernel qenc_cuda_gradient = {qenc_states::measure_gradient, qenc_states::run_gradient};
+const qenc_kernel qenc_cuda_unit_rows = {qenc_unit_rows_measure, run_unit_rows};
+const qenc_kernel qenc_cuda_gradient = {measure_gradient, run_gradient};

@@ -4,32 +4,24 @@
 #define QENC_CUDA_GROUPS_CUH
 
 #include "states.h"
-#include "stream.cuh"
+#include "tiles.cuh"
 
 #include <type_traits>
 
-namespace qenc_states {
+constexpr int WARP_BITS = ceil_log2(WARP);
 
-constexpr int THREADS = 256;
-constexpr int WARP_BITS = 5;
-constexpr int WARP = 1 << WARP_BITS;
+template <typename T>
+static __device__ __forceinline__ amplitude<T> operator+(amplitude<T> a, amplitude<T> b) {
+    return {a.re + b.re, a.im + b.im};
+}
 
-template <typename T> struct alignas(2 * sizeof(T)) amplitude {
-    T re, im;
+template <typename T> static __device__ __forceinline__ amplitude<T> conjugate(amplitude<T> z) {
+    return {z.re, -z.im};
+}
 
-    __device__ amplitude operator+(amplitude b) const {
-        return {re + b.re, im + b.im};
-    }
-    __device__ amplitude operator*(amplitude b) const {
-        return {re * b.re - im * b.im, re * b.im + im * b.re};
-    }
-    __device__ amplitude conjugate() const {
-        return {re, -im};
-    }
-    __device__ T norm() const {
-        return re * re + im * im;
-    }
-};
+template <typename T> static __device__ __forceinline__ T squared(amplitude<T> z) {
+    return z.re * z.re + z.im * z.im;
+}
 
 template <typename T>
 static __device__ __noinline__ amplitude<T> load_any(const void *data, qenc_dtype dtype,
@@ -66,7 +58,7 @@ static __device__ __forceinline__ int64_t thread_index() {
 
 /* The whole warp must call these. */
 template <typename T> static __device__ __forceinline__ T from_lane(T value, int flipped_bits) {
-    return __shfl_xor_sync(~0U, value, flipped_bits);
+    return __shfl_xor_sync(ALL_LANES, value, flipped_bits);
 }
 
 template <typename T> static __device__ __forceinline__ T group_sum(T value, int lanes) {
@@ -89,8 +81,6 @@ static qenc_status in_precision(qenc_dtype dtype, const char *what, qenc_error *
 }
 
 /* Queues the adding up of the parts, after the kernels that put them. */
-void finish_sums(qenc_stream *stream, const qenc_sums &sums);
-
-} // namespace qenc_states
+void qenc_cuda_sums_finish(qenc_stream *stream, const qenc_sums &sums);
 
 #endif

@@ -7,8 +7,6 @@
  * states does 12 qubits and each further one 9; in double, 11 and 8. */
 #include "groups.cuh"
 
-namespace qenc_states {
-
 constexpr int SQUARES_PER_THREAD = 4;
 constexpr int RUN_BITS = 3;
 
@@ -32,7 +30,7 @@ static __global__ void __launch_bounds__(THREADS) add_parts(qenc_sums sums) {
     }
 }
 
-void finish_sums(qenc_stream *stream, const qenc_sums &sums) {
+void qenc_cuda_sums_finish(qenc_stream *stream, const qenc_sums &sums) {
     if (sums.count > 1) {
         add_parts<<<blocks_for(sums.outputs * WARP), THREADS, 0, qenc_cuda_queue(stream)>>>(sums);
     }
@@ -65,9 +63,9 @@ static __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int i = 0; i < SQUARES_PER_THREAD; i++) {
         if (index(i) >= 0) {
-            out[index(i)] = own[i].norm();
+            out[index(i)] = squared(own[i]);
         }
-        if (!isfinite(own[i].norm())) {
+        if (!isfinite(squared(own[i]))) {
             qenc_cuda_fault(faults, 0, index(i) >> states.qubits);
         }
     }
@@ -96,7 +94,7 @@ static __device__ paulis<T> observe(const amplitude<T> *entries, int pairs, int 
         const amplitude<T> b = entries[pair + (pair & -half) + half];
         sums.x += a.re * b.re + a.im * b.im;
         sums.y += a.re * b.im - a.im * b.re;
-        sums.z += a.norm() - b.norm();
+        sums.z += squared(a) - squared(b);
     }
     return {2 * group_sum(sums.x, lanes), 2 * group_sum(sums.y, lanes), group_sum(sums.z, lanes)};
 }
@@ -167,12 +165,9 @@ static qenc_status expectations(qenc_stream *stream, const qenc_task *task, qenc
                     states, sweep, sums, qenc_cuda_task_faults(stream, task));
             first += sweep.count;
         }
-        finish_sums(stream, sums);
+        qenc_cuda_sums_finish(stream, sums);
     });
 }
 
-} // namespace qenc_states
-
-const qenc_kernel qenc_cuda_probabilities = {nullptr, qenc_states::probabilities};
-const qenc_kernel qenc_cuda_expectations = {qenc_states::measure_expectations,
-                                            qenc_states::expectations};
+const qenc_kernel qenc_cuda_probabilities = {nullptr, probabilities};
+const qenc_kernel qenc_cuda_expectations = {measure_expectations, expectations};
