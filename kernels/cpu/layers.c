@@ -54,10 +54,11 @@ QENC_ALWAYS_INLINE lanes transform_vector(lanes v, bool single) {
 
 /* The butterflies between 2^stages vectors. */
 QENC_ALWAYS_INLINE void transform_vectors(lanes *v, int stages, bool single) {
+    const int pairs = 1 << (stages - 1);
 #pragma GCC unroll 3
     for (int stage = 0; stage < stages; stage++) {
 #pragma GCC unroll 4
-        for (int pair = 0; pair < 1 << (stages - 1); pair++) {
+        for (int pair = 0; pair < pairs; pair++) {
             const int i = pair + (pair & -(1 << stage));
             const lanes zero = v[i];
             const lanes one = v[i + (1 << stage)];
@@ -70,15 +71,16 @@ QENC_ALWAYS_INLINE void transform_vectors(lanes *v, int stages, bool single) {
 /* Transforms 2^stages runs of `bytes`, which lie `stride` bytes apart. */
 QENC_ALWAYS_INLINE void transform_runs(char *data, int64_t bytes, int64_t stride, int stages,
                                        bool single) {
+    const int runs = 1 << stages;
     for (char *at = data; at < data + bytes; at += LANES_BYTES) {
         lanes v[RADIX];
 #pragma GCC unroll 8
-        for (int i = 0; i < 1 << stages; i++) {
+        for (int i = 0; i < runs; i++) {
             v[i] = lanes_load(at + i * stride);
         }
         transform_vectors(v, stages, single);
 #pragma GCC unroll 8
-        for (int i = 0; i < 1 << stages; i++) {
+        for (int i = 0; i < runs; i++) {
             lanes_store(at + i * stride, v[i]);
         }
     }
@@ -101,8 +103,9 @@ QENC_ALWAYS_INLINE void start_tile(const layers_row *row, int64_t index, bool si
     }
     char *at = row->state + index * row->job->element_bytes;
     for (int strip = 0; strip < strips; strip++, at += RADIX * LANES_BYTES) {
+        /* The next tile arrives while this one is transformed. */
         for (int line = 0; line < RADIX * LANES_BYTES; line += 64) {
-            __builtin_prefetch(at + tile_bytes + line, 1, 2);
+            __builtin_prefetch((void *)((uintptr_t)at + (uintptr_t)(tile_bytes + line)), 1, 2);
         }
         const rotor by_strip = rotor_repeat(coarse[strip], single);
         lanes v[RADIX];

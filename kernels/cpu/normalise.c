@@ -69,7 +69,7 @@ QENC_ALWAYS_INLINE lanes load_four(const void *numbers, int64_t i, bool single) 
 }
 
 QENC_ALWAYS_INLINE double load_one(const void *numbers, int64_t i, bool single) {
-    return qenc_element_load(numbers, single ? QENC_FLOAT32 : QENC_FLOAT64, i);
+    return single ? ((const float *)numbers)[i] : ((const double *)numbers)[i];
 }
 
 /* Floats need no range: the square of any is a normal double. */
@@ -149,11 +149,12 @@ QENC_ALWAYS_INLINE void write_four(char *to, lanes v, bool single, bool spread, 
 
 /* The 1 to 3 numbers that end a row, from `position`, filled up with the padding. */
 QENC_ALWAYS_INLINE lanes load_edge(const norm_job *job, int64_t position, lanes pad) {
-    const qenc_view *x = &job->x;
     const int64_t left = job->count % 4;
-    return (lanes){qenc_element_load(x->data, x->dtype, position),
-                   left > 1 ? qenc_element_load(x->data, x->dtype, position + 1) : pad[1],
-                   left > 2 ? qenc_element_load(x->data, x->dtype, position + 2) : pad[2], pad[3]};
+    const bool single = is_single(job->x.dtype);
+    double buffer[4];
+    const void *numbers = fetch(job, position, left, buffer);
+    return (lanes){load_one(numbers, 0, single), left > 1 ? load_one(numbers, 1, single) : pad[1],
+                   left > 2 ? load_one(numbers, 2, single) : pad[2], pad[3]};
 }
 
 /* Writes positions [i, stop) of a row. Meanwhile it prefetches what will be read next, so that
@@ -165,12 +166,13 @@ QENC_ALWAYS_INLINE void write_range(const norm_job *job, int64_t row, double ran
     const uintptr_t next = (uintptr_t)job->x.data + (uintptr_t)job->prefetch_bytes;
     char *out = (char *)job->out.data + row * job->padded * bytes;
     double buffer[CHUNK];
+    const bool from_single = is_single(job->x.dtype);
     for (const int64_t whole = QENC_MIN(stop, job->count & -4); i < whole;) {
         const int64_t count = QENC_MIN(CHUNK, whole - i);
         const void *numbers = fetch(job, start + i, count, buffer);
         for (int64_t j = 0; j < count; j += 4, i += 4) {
             __builtin_prefetch((void *)(next + (uintptr_t)((start + i) * job->number_bytes)), 0, 2);
-            const lanes v = load_four(numbers, j, is_single(job->x.dtype)) * range * inverse;
+            const lanes v = load_four(numbers, j, from_single) * range * inverse;
             write_four(out + i * bytes, v, single, spread, job->bypass);
         }
     }

@@ -5,8 +5,10 @@
 #include "backends.h"
 
 /* Compiles a function once per instruction set; the loader picks. Keep OpenMP regions outside.
- * ThreadSanitizer is not ready when the loader does that. */
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+ * ThreadSanitizer is not ready when the loader does that. AddressSanitizer's build gets the
+ * baseline alone: it compiles in a third of the time, and tests what no newer CPU would run. */
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) &&                 \
+    !defined(__SANITIZE_ADDRESS__)
 #define QENC_CPU_CLONES                                                                            \
     __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else

@@ -21,8 +21,9 @@ static bool is_diagonal(const gate *g) {
 }
 
 static amplitude diagonal_entry(const gate *g, int64_t index) {
-    const int64_t value = index >> g->bit & 1;
-    return (amplitude)g->matrix[g->other < 0 ? 3 * value : 2 * value + (index >> g->other & 1)];
+    const unsigned bit = (unsigned)g->bit;
+    const unsigned other = g->other < 0 ? bit : (unsigned)g->other; /* then entry 0 or 3 */
+    return (amplitude)g->matrix[2 * (index >> bit & 1) + (index >> other & 1)];
 }
 
 static void kronecker(amplitude *to, amplitude scale, pair *factors, int count) {
