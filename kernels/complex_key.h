@@ -18,21 +18,19 @@ QENC_INLINE double qenc_bits_double(int64_t bits) {
     return value;
 }
 
-/* `finite` is the key if both parts are. `re` and `im` are their bits, without signs. No other key
- * is 0 or all ones, so NaN wins whether keys are flipped or not. */
-QENC_INLINE uint64_t qenc_complex_key(uint64_t finite, int64_t re, int64_t im, uint64_t flip) {
-    const int64_t infinity = INT64_C(0x7ff) << 52;
-    const uint64_t infinite = -(uint64_t)((re == infinity) | (im == infinity));
-    const uint64_t nan = -(uint64_t)((re > infinity) | (im > infinity)) & ~infinite;
+/* `finite` is the key if both parts are. No other key is 0 or all ones, so NaN wins whether keys
+ * are flipped or not. */
+QENC_INLINE uint64_t qenc_complex_key(uint64_t finite, double re, double im, uint64_t flip) {
+    const uint64_t infinite = -(uint64_t)((fabs(re) == INFINITY) | (fabs(im) == INFINITY));
+    const uint64_t nan = -(uint64_t)((re != re) | (im != im)) & ~infinite;
     return ((((finite + 1) | infinite) + infinite) ^ flip) | nan;
 }
 
 /* In double, the squares are exact. */
 QENC_INLINE uint64_t qenc_complex64_key(float re, float im, uint64_t flip) {
-    const double x = fabs((double)re);
-    const double y = fabs((double)im);
-    return qenc_complex_key((uint64_t)qenc_double_bits(x * x + y * y), qenc_double_bits(x),
-                            qenc_double_bits(y), flip);
+    const double x = re;
+    const double y = im;
+    return qenc_complex_key((uint64_t)qenc_double_bits(x * x + y * y), x, y, flip);
 }
 
 /* The magnitude as a double whose exponent has one more bit. Parts are scaled by 2^600 or 2^-600
@@ -49,7 +47,7 @@ QENC_INLINE uint64_t qenc_complex128_key(double re, double im, uint64_t flip) {
     const double b = qenc_bits_double(x ^ y ^ larger) * qenc_bits_double(one + shift);
     const uint64_t root = (uint64_t)qenc_double_bits(sqrt(fma(a, a, b * b)));
     const uint64_t key = (root + (uint64_t)(64 * octave - shift)) & -(uint64_t)(larger != 0);
-    return qenc_complex_key(key, x, y, flip);
+    return qenc_complex_key(key, re, im, flip);
 }
 
 #endif

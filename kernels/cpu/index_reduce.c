@@ -5,7 +5,8 @@
 #include "stream.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define BLOCK_BYTES 2048
+#define BLOCK_BYTES 1024
+#define PREFETCH_BYTES 3072
 
 #define LANE uint8_t
 #define SIGNED int8_t
@@ -94,6 +95,14 @@ static uint64_t rank_block(const block_functions *functions, const qenc_cpu_run 
     return functions->rank(x, count, &run->task->plan->array.rule, keys);
 }
 
+/* The processor's own prefetching starts afresh at each page, and misreads blocks that are taken
+ * backwards. `direction` is 1 or -1. */
+static void prefetch_ahead(const char *current, intptr_t direction) {
+    for (int ahead = PREFETCH_BYTES; ahead < PREFETCH_BYTES + BLOCK_BYTES; ahead += 64) {
+        __builtin_prefetch((const void *)((intptr_t)current + direction * ahead));
+    }
+}
+
 /* Blocks are taken in order of position, so a match or a NaN ends the search. */
 static void along(const qenc_cpu_run *run, uint64_t *key, int64_t *position) {
     const block_functions *functions = functions_for(run);
@@ -112,6 +121,9 @@ static void along(const qenc_cpu_run *run, uint64_t *key, int64_t *position) {
          done += functions->block) {
         const int count = (int)QENC_MIN(functions->block, run->count - done);
         const int64_t first = backwards ? run->count - done - count : done;
+        if (run->strides[0] == run->element_bytes) {
+            prefetch_ahead(run->data[0] + first * run->strides[0], backwards ? -1 : 1);
+        }
         const uint64_t highest = rank_block(functions, run, first, count, &keys[!best]);
         if (highest > best_key || done == 0) {
             best = !best;

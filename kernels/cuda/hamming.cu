@@ -2,26 +2,31 @@
  * broadcast one comes from the caches. */
 #include "reduce.cuh"
 
+static __device__ int differing(uint64_t a, uint64_t b) {
+    return __popcll(a ^ b);
+}
+
+static __device__ int differing(uint4 a, uint4 b) {
+    return __popc(a.x ^ b.x) + __popc(a.y ^ b.y) + __popc(a.z ^ b.z) + __popc(a.w ^ b.w);
+}
+
 template <typename T> struct differing_bits {
     using element = T;
     static constexpr int operands = 2;
     static constexpr bool sums = true;
 
-    __device__ qenc_partial of_element(const T (&x)[2], int64_t) const {
-        return {(uint64_t)__popcll(x[0] ^ x[1]), 0};
-    }
-
-    __device__ qenc_partial of_packs(const uint4 (&x)[PACKS][2], const pack_batch &batch) const {
+    template <typename Item, int N>
+    __device__ qenc_partial of_elements(const Item (&x)[N][2], const lane_batch &batch) const {
         unsigned sum = 0;
 #pragma unroll
-        for (int k = 0; k < PACKS; k++) {
-            const uint4 a = x[k][0];
-            const uint4 b = x[k][1];
-            const int bits =
-                __popc(a.x ^ b.x) + __popc(a.y ^ b.y) + __popc(a.z ^ b.z) + __popc(a.w ^ b.w);
-            sum += batch.repeats(k) ? 0 : bits;
+        for (int k = 0; k < N; k++) {
+            sum += differing(x[k][0], x[k][1]) * !batch.repeats(k);
         }
         return {sum, 0};
+    }
+
+    __device__ qenc_partial of_packs(const uint4 (&x)[PACKS][2], const lane_batch &batch) const {
+        return of_elements(x, batch);
     }
 };
 

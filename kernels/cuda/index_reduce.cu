@@ -94,14 +94,22 @@ template <typename Keys> struct highest_key {
         unsigned slot;
     };
 
-    __device__ winner among_wide(const word (&words)[WORDS], bool backwards) const {
-        winner best = {rank(words[0]), 0};
+    __device__ typename Keys::key key_of(element x) const {
+        if constexpr (PER_WORD > 1) {
+            return (element)rank(x);
+        } else {
+            return rank(x);
+        }
+    }
+
+    template <int N> __device__ winner among_single(const element (&x)[N], bool backwards) const {
+        winner best = {key_of(x[0]), 0};
 #pragma unroll
-        for (int w = 1; w < WORDS; w++) {
-            const auto key = rank(words[w]);
+        for (int k = 1; k < N; k++) {
+            const auto key = key_of(x[k]);
             const bool beaten = (key > best.key) | (backwards & (key == best.key));
             best.key = beaten ? key : best.key;
-            best.slot = beaten ? w : best.slot;
+            best.slot = beaten ? k : best.slot;
         }
         return best;
     }
@@ -129,24 +137,28 @@ template <typename Keys> struct highest_key {
         return {best >> 8 * sizeof(element), (element)(best ^ order)};
     }
 
-    __device__ qenc_partial of_element(const element (&x)[1], int64_t position) const {
-        if constexpr (PER_WORD > 1) {
-            return {(element)rank(x[0]), position};
-        } else {
-            return {rank(x[0]), position};
+    template <int N>
+    __device__ qenc_partial of_elements(const element (&x)[N][1], const lane_batch &batch) const {
+        element flat[N];
+#pragma unroll
+        for (int k = 0; k < N; k++) {
+            flat[k] = x[k][0];
         }
+        const winner best = among_single(flat, batch.step < 0);
+        return {best.key, batch.position + batch.element(best.slot) * batch.step};
     }
 
-    __device__ qenc_partial of_packs(const uint4 (&x)[PACKS][1], const pack_batch &batch) const {
+    __device__ qenc_partial of_packs(const uint4 (&x)[PACKS][1], const lane_batch &batch) const {
         word words[WORDS];
         memcpy(words, x, sizeof words);
         winner best;
         if constexpr (PER_WORD > 1) {
             best = among_narrow(words, batch.step < 0);
         } else {
-            best = among_wide(words, batch.step < 0);
+            best = among_single(words, batch.step < 0);
         }
-        const int index = batch.pack(best.slot / PER_PACK) * PER_PACK + best.slot % PER_PACK;
+        const int index =
+            batch.head + batch.item(best.slot / PER_PACK) * PER_PACK + best.slot % PER_PACK;
         return {best.key, batch.position + index * batch.step};
     }
 };

@@ -1,29 +1,30 @@
 /* Shapes the passes of a reduction: how many lanes share a piece, and how long a piece is. */
 #include "reduce.cuh"
 
-constexpr int64_t FILLING_THREADS = 1 << 20; /* a few waves of the largest GPU */
+constexpr int64_t FILLING_THREADS = 1 << 18; /* a few waves of the largest GPU */
 constexpr int64_t LOADS_PER_LANE = 16;       /* repays setting a group up and merging it */
 constexpr int64_t MIN_PIECE = 256;
-constexpr uint64_t MAX_SPARE_BYTES = 16 * QENC_MIB;
+constexpr uint64_t MAX_SPARE_BYTES = 8 * QENC_MIB;
 
 template <bool SUMS> struct merge_partials {
     using element = uint4;
     static constexpr int operands = 1;
     static constexpr bool sums = SUMS;
 
-    __device__ qenc_partial of_element(const uint4 (&x)[1], int64_t) const {
-        return {(uint64_t)x[0].y << 32 | x[0].x, (int64_t)((uint64_t)x[0].w << 32 | x[0].z)};
-    }
-
-    __device__ qenc_partial of_packs(const uint4 (&x)[PACKS][1], const pack_batch &batch) const {
-        qenc_partial value = of_element(x[0], 0);
+    __device__ qenc_partial of_packs(const uint4 (&x)[PACKS][1], const lane_batch &batch) const {
+        qenc_partial partials[PACKS];
+        memcpy(partials, x, sizeof partials);
 #pragma unroll
         for (int k = 1; k < PACKS; k++) {
             if (!batch.repeats(k)) {
-                value = qenc_partial_merge(value, of_element(x[k], 0), SUMS);
+                partials[0] = qenc_partial_merge(partials[0], partials[k], SUMS);
             }
         }
-        return value;
+        return partials[0];
+    }
+
+    __device__ qenc_partial of_elements(const uint4 (&x)[PACKS][1], const lane_batch &batch) const {
+        return of_packs(x, batch);
     }
 };
 

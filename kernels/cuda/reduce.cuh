@@ -5,8 +5,8 @@
  * An Op says what is reduced:
  *
  *     element, operands, sums       the type and number of the inputs; see qenc_partial_merge
- *     of_element(x, position)       the partial of x[operands]
- *     of_packs(x, batch)            that of x[PACKS][operands], which are 16 bytes each */
+ *     of_elements(x, batch)         the partial of x[N][operands]
+ *     of_packs(x, batch)            the same where each is 16 bytes of elements; N is PACKS */
 #ifndef QENC_CUDA_REDUCE_CUH
 #define QENC_CUDA_REDUCE_CUH
 
@@ -35,83 +35,76 @@ void qenc_cuda_reduce_measure(qenc_backend *backend, const qenc_plan *plan, int6
 qenc_status qenc_cuda_reduce(qenc_stream *stream, const qenc_reduction *step, const void *kernel,
                              const void *op, bool sums, qenc_error *error);
 
-/* Which packs of a run a lane holds. Past the end it holds the last one again. */
-struct pack_batch {
+/* Which elements or packs of a run a lane holds. Past the end it holds the last one again. */
+struct lane_batch {
     int first, gap, last;
-    int64_t position, step; /* of the first element of pack 0, and between elements */
+    int head, hole;         /* elements skip `hole` after the first `head`; packs start there */
+    int64_t position, step; /* of the run's first element, and between elements */
 
-    __device__ int pack(int k) const {
-        return min(first + k * gap, last);
-    }
     __device__ bool repeats(int k) const {
         return first + k * gap > last;
+    }
+    __device__ int item(int k) const {
+        return min(first + k * gap, last);
+    }
+    __device__ int element(int k) const {
+        return item(k) + (item(k) < head ? 0 : hole);
     }
 };
 
 template <typename Op> struct run_reader {
     using element = typename Op::element;
     static constexpr int PER_PACK = 16 / sizeof(element);
-    static constexpr int LOADS = sizeof(element) * Op::operands > 4 ? 4 : 8;
+    static constexpr int LOADS = sizeof(element) * Op::operands > 4 ? PACKS : 2 * PACKS;
 
     const char *data[Op::operands];
     const int64_t *strides;
     int64_t position;
     int lane, lanes;
 
-    /* `count` packs, from element `head` on. */
-    __device__ void fold_packs(const Op &op, int head, int count, qenc_partial &value) const {
-        const int64_t step = strides[QENC_POSITION];
-        pack_batch batch = {lane, lanes, count - 1, position + head * step, step};
+    __device__ void fold_packs(const Op &op, lane_batch batch, qenc_partial &value) const {
 #pragma unroll 1
-        for (; batch.first < count; batch.first += PACKS * lanes) {
+        for (; batch.first <= batch.last; batch.first += PACKS * lanes) {
             uint4 x[PACKS][Op::operands];
 #pragma unroll
             for (int k = 0; k < PACKS; k++) {
 #pragma unroll
                 for (int i = 0; i < Op::operands; i++) {
-                    x[k][i] =
-                        __ldg((const uint4 *)((const element *)data[i] + head) + batch.pack(k));
+                    const uint4 *packs = (const uint4 *)((const element *)data[i] + batch.head);
+                    x[k][i] = __ldg(packs + batch.item(k));
                 }
             }
             value = qenc_partial_merge(value, op.of_packs(x, batch), Op::sums);
         }
     }
 
-    /* `count` elements, with `hole` more skipped after the first `head`. */
-    __device__ void fold_elements(const Op &op, int count, int head, int hole,
-                                  qenc_partial &value) const {
+    __device__ void fold_elements(const Op &op, lane_batch batch, qenc_partial &value) const {
 #pragma unroll 1
-        for (int first = lane; first < count; first += LOADS * lanes) {
+        for (; batch.first <= batch.last; batch.first += LOADS * lanes) {
             element x[LOADS][Op::operands];
-            int index[LOADS];
 #pragma unroll
             for (int k = 0; k < LOADS; k++) {
-                index[k] = min(first + k * lanes, count - 1);
-                index[k] += index[k] < head ? 0 : hole;
 #pragma unroll
                 for (int i = 0; i < Op::operands; i++) {
-                    x[k][i] = __ldg((const element *)(data[i] + index[k] * strides[i]));
+                    x[k][i] = __ldg((const element *)(data[i] + batch.element(k) * strides[i]));
                 }
             }
-#pragma unroll
-            for (int k = 0; k < LOADS; k++) {
-                if (first + k * lanes < count) {
-                    const int64_t at = position + index[k] * strides[QENC_POSITION];
-                    value = qenc_partial_merge(value, op.of_element(x[k], at), Op::sums);
-                }
-            }
+            value = qenc_partial_merge(value, op.of_elements(x, batch), Op::sums);
         }
     }
 
+    /* The aligned middle of the run goes in packs, and what is left at its ends one by one. */
     __device__ void fold(const Op &op, bool packed, int count, qenc_partial &value) const {
+        const int64_t step = strides[QENC_POSITION];
         int head = 0;
-        int packs = 0;
+        int hole = 0;
         if (packed && ((uintptr_t)data[0] ^ (uintptr_t)data[Op::operands - 1]) % 16 == 0) {
             head = min(count, (int)(-(uintptr_t)data[0] % 16 / sizeof(element)));
-            packs = (count - head) / PER_PACK;
-            fold_packs(op, head, packs, value);
+            const int packs = (count - head) / PER_PACK;
+            fold_packs(op, {lane, lanes, packs - 1, head, 0, position, step}, value);
+            hole = packs * PER_PACK;
         }
-        fold_elements(op, count - packs * PER_PACK, head, packs * PER_PACK, value);
+        fold_elements(op, {lane, lanes, count - hole - 1, head, hole, position, step}, value);
     }
 };
 
