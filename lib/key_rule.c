@@ -6,6 +6,7 @@
 
 #include <float.h>
 
+/* NOLINTNEXTLINE(misc-redundant-expression): it differs between processors. */
 _Static_assert(LDBL_MANT_DIG >= 64, "long double must hold every 64-bit integer");
 
 enum { ARGMAX, ARGMIN, ARGABSMAX, ARGABSMIN, FIRST, LAST };

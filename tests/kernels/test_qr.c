@@ -215,7 +215,7 @@ QR_TEST(empty_matrices_and_batches) {
 
 QR_TEST(a_value_that_is_not_finite_leaves_a_alone) {
     const qenc_view packed = tensor_random(QENC_COMPLEX128, SHAPE(9, 6, 4), -1, 1);
-    tensor_set(&packed, 7 * 24 + 23, CMPLXL(1, INFINITY));
+    tensor_set(&packed, 7 * 24 + 23, __builtin_complex(1.0, (double)INFINITY));
     tensor_set(&packed, 8 * 24, NAN);
     const qenc_view a = tensor_strided(&packed);
     const outcome o = harness_run(QENC_OP_QR, &a, 1, OPTIONS(.mode = "raw", .in_place = true),
