@@ -33,26 +33,26 @@ static void copy_run(char *to, const char *from, int64_t count, int64_t stride, 
     }
 }
 
-/* Packs elements [first, end) in row-major order, one run along the last axis at a time. */
-static void pack_range(const qenc_view *view, char *packed, int64_t first, int64_t end) {
+/* One run along the last axis at a time. */
+void qenc_view_pack_range(const qenc_view *view, int64_t first, int64_t count, void *packed) {
     const int64_t size = (int64_t)qenc_dtype_bytes(view->dtype);
     const char *data = view->data;
     if (qenc_view_is_packed(view)) {
-        copy_run(packed + first * size, data + first * size, end - first, 1, (size_t)size);
+        copy_run(packed, data + first * size, count, 1, (size_t)size);
         return;
     }
     const int last = view->ndim - 1;
-    while (first < end) {
+    for (int64_t done = 0; done < count;) {
         int64_t offset = 0;
-        int64_t rest = first;
+        int64_t rest = first + done;
+        const int64_t run = QENC_MIN(view->shape[last] - rest % view->shape[last], count - done);
         for (int axis = last; axis >= 0; axis--) {
             offset += rest % view->shape[axis] * view->strides[axis];
             rest /= view->shape[axis];
         }
-        const int64_t count = QENC_MIN(view->shape[last] - first % view->shape[last], end - first);
-        copy_run(packed + first * size, data + offset * size, count, view->strides[last],
+        copy_run((char *)packed + done * size, data + offset * size, run, view->strides[last],
                  (size_t)size);
-        first += count;
+        done += run;
     }
 }
 
@@ -63,12 +63,14 @@ void qenc_view_pack(const qenc_view *view, void *packed) {
         return;
     }
     if (threads == 1) {
-        pack_range(view, packed, 0, elements);
+        qenc_view_pack_range(view, 0, elements, packed);
         return;
     }
 #pragma omp parallel for num_threads(threads)
     for (int part = 0; part < threads; part++) {
-        pack_range(view, packed, elements * part / threads, elements * (part + 1) / threads);
+        const int64_t first = elements * part / threads;
+        qenc_view_pack_range(view, first, elements * (part + 1) / threads - first,
+                             (char *)packed + (size_t)first * qenc_dtype_bytes(view->dtype));
     }
 }
 
@@ -85,7 +87,8 @@ int64_t qenc_view_gather(const qenc_view *view, const qenc_view *indices, void *
         const double index = qenc_element_load(raw, indices->dtype, 0);
         if (index >= 0 && index < (double)view->shape[0]) {
             const qenc_view row = qenc_view_rows(view, (int64_t)index, 1);
-            pack_range(&row, (char *)packed + (uint64_t)i * row_bytes, 0, qenc_view_elements(&row));
+            qenc_view_pack_range(&row, 0, qenc_view_elements(&row),
+                                 (char *)packed + (uint64_t)i * row_bytes);
         } else {
             bad = QENC_MIN(bad, i);
         }

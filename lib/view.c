@@ -119,6 +119,14 @@ void qenc_view_span(const qenc_view *view, int64_t *low, int64_t *high) {
     }
 }
 
+bool qenc_view_fits(const qenc_view *view, uint64_t offset_bytes, uint64_t bytes) {
+    int64_t low = 0;
+    int64_t high = 0;
+    qenc_view_span(view, &low, &high);
+    return offset_bytes <= bytes && (uint64_t)-low <= offset_bytes &&
+           (uint64_t)high <= bytes - offset_bytes;
+}
+
 qenc_short_text qenc_view_shape_text(const qenc_view *view) {
     qenc_short_text out = {"["};
     size_t used = 1;

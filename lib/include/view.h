@@ -40,11 +40,17 @@ bool qenc_view_is_packed(const qenc_view *view);
 /* The bytes that the view can touch are [data + *low, data + *high), where *low <= 0. */
 void qenc_view_span(const qenc_view *view, int64_t *low, int64_t *high);
 
+/* Whether it stays inside a buffer of `bytes`, with its first element at `offset_bytes`. */
+bool qenc_view_fits(const qenc_view *view, uint64_t offset_bytes, uint64_t bytes);
+
 /* "[3, 4]", for messages. */
 qenc_short_text qenc_view_shape_text(const qenc_view *view);
 
 /* Copies a host view of any alignment to `packed`, row-major, on several threads if it is large. */
 void qenc_view_pack(const qenc_view *view, void *packed);
+
+/* As qenc_view_pack on one thread, for `count` elements from the `first` in row-major order. */
+void qenc_view_pack_range(const qenc_view *view, int64_t first, int64_t count, void *packed);
 
 /* As qenc_view_pack, for the entries of axis 0 that the 1-D integer host view `indices` names.
  * Returns the position of the first index outside [0, shape[0]), or -1. */

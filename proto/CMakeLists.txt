@@ -1,0 +1,20 @@
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+find_program(PROTOC protoc REQUIRED)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/qenc.pb-c.c ${CMAKE_CURRENT_BINARY_DIR}/qenc.pb-c.h)
+add_custom_command(OUTPUT ${generated} DEPENDS qenc.proto
+  COMMAND ${PROTOC} --c_out=${CMAKE_CURRENT_BINARY_DIR} -I${CMAKE_CURRENT_SOURCE_DIR} qenc.proto)
+
+add_library(qenc_proto STATIC frame.c local.c operation.c ${generated})
+target_include_directories(qenc_proto PUBLIC include)
+target_include_directories(qenc_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(qenc_proto PUBLIC qenc_lib PkgConfig::PROTOBUF_C)
+
+# Distributions' CMake packages for nng need its build dependencies too, so find it by hand.
+find_path(NNG_INCLUDE_DIR nng/nng.h REQUIRED)
+find_library(NNG_LIBRARY nng REQUIRED)
+add_library(qenc_nng INTERFACE)
+target_include_directories(qenc_nng SYSTEM INTERFACE ${NNG_INCLUDE_DIR})
+target_link_libraries(qenc_nng INTERFACE ${NNG_LIBRARY} Threads::Threads)
+
+install(FILES qenc.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/qenc)

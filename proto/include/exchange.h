@@ -1,0 +1,75 @@
+/* How frames pass between a transport and its user, and the parts of the protocol that are not
+ * protobuf messages. */
+#ifndef QENC_EXCHANGE_H
+#define QENC_EXCHANGE_H
+
+#include "status.h"
+
+#include <stdatomic.h>
+
+#define QENC_PROTOCOL_VERSION 1
+#define QENC_MAX_HEADER_BYTES (64 * QENC_KIB)
+#define QENC_MAX_PAYLOAD_BYTES (8 * QENC_MIB)
+#define QENC_MAX_REQUESTS_IN_FLIGHT 64
+
+/* One request frame and the way back for its reply. Whoever starts it keeps it and the request
+ * alive until `done`, which is called exactly once, on any thread, maybe before the start returns.
+ */
+typedef struct qenc_exchange qenc_exchange;
+struct qenc_exchange {
+    const uint8_t *request;
+    size_t request_bytes;
+    atomic_bool cancelled;
+    /* Room for the reply frame, or NULL. If it is never called, there is no reply. */
+    uint8_t *(*reply_buffer)(qenc_exchange *exchange, size_t bytes);
+    void (*done)(qenc_exchange *exchange);
+};
+
+/* Something that answers frames: a daemon behind nng, or the embedded engine. */
+typedef struct qenc_channel qenc_channel;
+struct qenc_channel {
+    /* With `may_block`, the embedded engine does short work on the calling thread. */
+    void (*start)(qenc_channel *channel, qenc_exchange *exchange, bool may_block);
+    /* Ends every exchange, and makes later ones end at once. Not to be called from `done`. */
+    void (*shut_down)(qenc_channel *channel);
+    void (*destroy)(qenc_channel *channel);
+};
+
+/* The one symbol of libqenc_engine.so. `query` holds qencd's options as a=b&c=d. */
+typedef qenc_status qenc_embedded_opener(const char *version, const char *query, int device,
+                                         qenc_channel **channel, qenc_error *error);
+
+/* The descriptor socket: SOCK_SEQPACKET, at the path of the ipc socket plus this suffix. */
+#define QENC_DESCRIPTOR_SUFFIX ".fd"
+#define QENC_DESCRIPTOR_KEY_BYTES 16
+
+typedef enum qenc_notice_kind {
+    QENC_NOTICE_ATTACHED = 1,
+    QENC_NOTICE_REGION_ADDED, /* with the region's descriptor, if it has one */
+    QENC_NOTICE_REGION_DROPPED
+} qenc_notice_kind;
+
+typedef struct qenc_notice {
+    uint64_t kind;
+    uint64_t region_id;
+} qenc_notice;
+
+/* Neither waits. `fd` is -1 for none. Receiving gives 1, 0 if nothing waits, or -1 at the end. */
+bool qenc_notice_send(int socket, qenc_notice notice, int fd);
+int qenc_notice_receive(int socket, qenc_notice *notice, int *fd);
+
+/* Default sockets are FOLDER/qenc<device>.sock, in the user's folder or else the system's. */
+#define QENC_SYSTEM_FOLDER "/run/qenc"
+#define QENC_PATH_BYTES 108
+typedef struct qenc_path {
+    char text[QENC_PATH_BYTES + 64];
+} qenc_path;
+qenc_path qenc_default_url(const char *folder, int device);
+
+/* False if the folder is missing, or is one that another user could have put a socket in. */
+bool qenc_user_folder(bool create, qenc_path *folder);
+
+/* The path of an ipc:// URL, or NULL for another kind. */
+const char *qenc_ipc_path(const char *url);
+
+#endif
