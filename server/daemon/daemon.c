@@ -1,0 +1,322 @@
+/* The daemon's life: start, self-test, serve, drain, stop. */
+#include "daemon.h"
+
+#include "clock.h"
+#include "http.h"
+#include "log.h"
+#include "notify.h"
+#include "transport.h"
+
+#include <grp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define WATCH_MS 200
+#define DRAIN_POLL_MS 5
+/* After the drain's timeout, for cancelled work to end and its replies to leave. */
+#define CANCEL_MS 2000
+#define SELF_TEST_TIMEOUT_MS 20000
+/* With --http but no watchdog, to keep /readyz true. */
+#define SELF_TEST_PERIOD_MS 10000
+
+/* For the self-test of a daemon that has no local socket. */
+#define INNER_URL "inproc://qenc-self-test"
+
+typedef struct daemon_state {
+    qenc_config config;
+    uv_loop_t loop;
+    uv_signal_t terminate, interrupt;
+    uv_timer_t watch, self_test_timer;
+    uv_async_t device_lost;
+    uv_work_t self_test;
+
+    qenc_local_socket *locals[QENC_MAX_LISTENERS];
+    size_t local_count;
+    qenc_engine *engine;
+    qenc_transport *transport;
+    qenc_http *http;
+    qenc_health health;
+
+    const char *self_test_url;
+    qenc_status self_test_status;
+    qenc_error self_test_error;
+    bool self_test_running, was_ready, stopping, cancelled;
+    uint64_t started_ns, stop_by_ns;
+    int exit_status;
+} daemon_state;
+
+static void on_drain_poll(uv_timer_t *timer) {
+    daemon_state *d = timer->loop->data;
+    qenc_engine_watch(d->engine);
+    if (qenc_transport_is_idle(d->transport) && !d->self_test_running) {
+        uv_stop(&d->loop);
+    } else if (qenc_now_ns() > d->stop_by_ns && !d->cancelled) {
+        qenc_log(QENC_LOG_WARNING, NULL, "cancelling the work that is still in flight");
+        qenc_engine_drain(d->engine, true);
+        d->cancelled = true;
+        d->stop_by_ns = qenc_deadline_ns(qenc_now_ns(), CANCEL_MS);
+    } else if (qenc_now_ns() > d->stop_by_ns) {
+        /* A kernel cannot be interrupted, and a client may never read its reply. */
+        qenc_log(QENC_LOG_WARNING, NULL, "stopped with work still in flight");
+        for (size_t i = 0; i < d->local_count; i++) {
+            qenc_local_socket_close(d->locals[i]);
+        }
+        _exit(d->exit_status);
+    }
+}
+
+static void begin_stop(daemon_state *d, uint64_t drain_ms, int exit_status) {
+    d->exit_status = QENC_MAX(d->exit_status, exit_status);
+    if (!d->cancelled) {
+        d->stop_by_ns = qenc_now_ns() + drain_ms * QENC_NS_PER_MS;
+        qenc_engine_drain(d->engine, false);
+    }
+    d->stopping = true;
+    atomic_store(&d->health.ready, false);
+    qenc_notify("STOPPING=1");
+    uv_timer_stop(&d->self_test_timer);
+    uv_timer_start(&d->watch, on_drain_poll, 0, DRAIN_POLL_MS);
+}
+
+static void on_signal(uv_signal_t *handle, int number) {
+    daemon_state *d = handle->loop->data;
+    qenc_log(QENC_LOG_INFO, NULL, "SIG%s: %s", sigabbrev_np(number),
+             d->stopping ? "stopping now" : "finishing the work in flight");
+    begin_stop(d, d->stopping ? 0 : d->config.drain_timeout_ms, 0);
+}
+
+static void on_device_lost(uv_async_t *handle) {
+    begin_stop(handle->loop->data, CANCEL_MS, 1);
+}
+
+static void note_device_lost(void *context, const qenc_error *cause) {
+    daemon_state *d = context;
+    qenc_log(QENC_LOG_ERROR, NULL, "%s; exiting, to be restarted", cause->message);
+    atomic_store(&d->health.failed, true);
+    uv_async_send(&d->device_lost);
+}
+
+static void hang_up(void *context, uint32_t connection) {
+    (void)context;
+    qenc_transport_hang_up(connection);
+}
+
+static void on_watch(uv_timer_t *timer) {
+    qenc_engine_watch(((daemon_state *)timer->loop->data)->engine);
+}
+
+static void run_self_test(uv_work_t *work) {
+    daemon_state *d = work->data;
+    d->self_test_status =
+        qenc_transport_self_test(d->self_test_url, SELF_TEST_TIMEOUT_MS, &d->self_test_error);
+}
+
+static void after_self_test(uv_work_t *work, int cancelled) {
+    (void)cancelled;
+    daemon_state *d = work->data;
+    d->self_test_running = false;
+    if (d->stopping) {
+        return;
+    }
+    /* A daemon that answers "busy" is working, and a restart would help nobody. */
+    const bool passed =
+        d->self_test_status == QENC_OK || (d->was_ready && d->self_test_status == QENC_ABORTED);
+    atomic_store(&d->health.ready, passed);
+    if (!passed) {
+        qenc_log(QENC_LOG_ERROR, NULL, "the self-test failed: %s", d->self_test_error.message);
+        if (!d->was_ready) {
+            begin_stop(d, 0, 1);
+        }
+        return;
+    }
+    if (!d->was_ready) {
+        d->was_ready = true;
+        qenc_log(QENC_LOG_INFO, NULL, "ready after %llu ms",
+                 (unsigned long long)((qenc_now_ns() - d->started_ns) / QENC_NS_PER_MS));
+        qenc_notify("READY=1");
+    }
+    if (qenc_notify_watchdog_ms()) {
+        qenc_notify("WATCHDOG=1");
+    }
+}
+
+static void on_self_test_due(uv_timer_t *timer) {
+    daemon_state *d = timer->loop->data;
+    if (!d->self_test_running) {
+        d->self_test.data = d;
+        d->self_test_running =
+            uv_queue_work(&d->loop, &d->self_test, run_self_test, after_self_test) == 0;
+    }
+}
+
+static qenc_status add_default_listener(qenc_config *config, qenc_error *error) {
+    qenc_path folder;
+    if (!qenc_user_folder(true, &folder)) {
+        return qenc_fail(error, QENC_FAILED_PRECONDITION,
+                         "%s is not a folder of this user's alone; give --listen", folder.text);
+    }
+    config->listen.items[config->listen.count++] =
+        strdup(qenc_default_url(folder.text, (int)config->device).text);
+    return config->listen.items[0] ? QENC_OK : qenc_no_memory(error);
+}
+
+static qenc_status find_group(const char *name, gid_t *group, qenc_error *error) {
+    *group = QENC_OWN_GROUP;
+    if (!name) {
+        return QENC_OK;
+    }
+    const struct group *named = getgrnam(name);
+    char *end = NULL;
+    *group = named ? named->gr_gid : (gid_t)strtoul(name, &end, 10);
+    return named || (*name && !*end)
+               ? QENC_OK
+               : qenc_invalid(error, "socket-group is \"%s\", and there is no such group", name);
+}
+
+/* Before the back end opens, so that a second daemon fails at once and takes no GPU memory. */
+static qenc_status claim_sockets(daemon_state *d, qenc_error *error) {
+    qenc_status status = d->config.listen.count ? qenc_transport_check_config(&d->config, error)
+                                                : add_default_listener(&d->config, error);
+    for (size_t i = 0; status == QENC_OK && i < d->config.listen.count; i++) {
+        const char *url = d->config.listen.items[i];
+        if (qenc_ipc_path(url)) {
+            status = qenc_local_socket_claim(qenc_ipc_path(url), &d->locals[d->local_count], error);
+            d->local_count += status == QENC_OK;
+            d->self_test_url = d->self_test_url ? d->self_test_url : url;
+        }
+    }
+    return status;
+}
+
+static qenc_status start_engine(daemon_state *d, qenc_backend_opener *open_backend,
+                                qenc_error *error) {
+    qenc_backend *backend = NULL;
+    qenc_status status = open_backend(&d->config, &backend, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    qenc_log(QENC_LOG_INFO, NULL, "qencd %s, back end %s: %s", qenc_version(), backend->name,
+             backend->device_name);
+    const qenc_engine_hooks hooks = {hang_up, note_device_lost, d};
+    status = qenc_engine_create(&d->config, backend, &hooks, &d->engine, error);
+    atomic_store(&d->health.engine, d->engine);
+    return status;
+}
+
+static qenc_status start_listening(daemon_state *d, gid_t group, qenc_error *error) {
+    qenc_status status = qenc_transport_open(d->engine, &d->loop, &d->transport, error);
+    for (size_t i = 0; status == QENC_OK && i < d->local_count; i++) {
+        status = qenc_local_socket_serve(d->locals[i], &d->loop, d->engine, group, error);
+    }
+    for (size_t i = 0; status == QENC_OK && i < d->config.listen.count; i++) {
+        const char *url = d->config.listen.items[i];
+        status = qenc_transport_listen(d->transport, url, &d->config, group, error);
+        if (status == QENC_OK) {
+            qenc_log(QENC_LOG_INFO, NULL, "listening on %s", url);
+        }
+    }
+    if (status == QENC_OK && !d->self_test_url) {
+        d->self_test_url = INNER_URL;
+        status = qenc_transport_listen(d->transport, INNER_URL, &d->config, group, error);
+    }
+    return status;
+}
+
+static qenc_status start(daemon_state *d, qenc_backend_opener *open_backend, qenc_error *error) {
+    gid_t group = QENC_OWN_GROUP;
+    qenc_status status = find_group(d->config.socket_group, &group, error);
+    if (status == QENC_OK) {
+        status = claim_sockets(d, error);
+    }
+    if (status == QENC_OK && d->config.http) {
+        status = qenc_http_start(d->config.http, &d->health, &d->http, error);
+    }
+    if (status == QENC_OK) {
+        status = start_engine(d, open_backend, error);
+    }
+    if (status != QENC_OK) {
+        return status;
+    }
+    umask(0777 & ~QENC_SOCKET_MODE); /* a socket is never open to others, even for a moment */
+    const uint64_t watchdog_ms = qenc_notify_watchdog_ms();
+    uv_timer_start(&d->watch, on_watch, WATCH_MS, WATCH_MS);
+    uv_timer_start(&d->self_test_timer, on_self_test_due, 0,
+                   watchdog_ms ? QENC_MIN(watchdog_ms / 3 + 1, SELF_TEST_PERIOD_MS)
+                   : d->http   ? SELF_TEST_PERIOD_MS
+                               : 0);
+    return start_listening(d, group, error);
+}
+
+static void stop(daemon_state *d) {
+    if (d->http) {
+        qenc_http_stop(d->http);
+    }
+    if (d->transport) {
+        qenc_transport_close(d->transport);
+    }
+    if (d->engine) {
+        qenc_engine_destroy(d->engine);
+    }
+    for (size_t i = 0; i < d->local_count; i++) {
+        qenc_local_socket_close(d->locals[i]);
+    }
+    void *handles[] = {&d->terminate, &d->interrupt, &d->watch, &d->self_test_timer,
+                       &d->device_lost};
+    for (size_t i = 0; i < QENC_COUNT(handles); i++) {
+        uv_close(handles[i], NULL);
+    }
+    uv_run(&d->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&d->loop);
+}
+
+static void serve(daemon_state *d, qenc_backend_opener *open_backend) {
+    qenc_log_configure((qenc_log_level)d->config.log_level, d->config.log_format == 1);
+    signal(SIGPIPE, SIG_IGN);
+    struct rlimit files; /* each local client takes four descriptors */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    if (uv_loop_init(&d->loop) != 0 || uv_async_init(&d->loop, &d->device_lost, on_device_lost)) {
+        qenc_log(QENC_LOG_ERROR, NULL, "cannot start the event loop");
+        d->exit_status = 1;
+        return;
+    }
+    d->loop.data = d;
+    uv_timer_init(&d->loop, &d->watch);
+    uv_timer_init(&d->loop, &d->self_test_timer);
+    uv_signal_init(&d->loop, &d->terminate);
+    uv_signal_init(&d->loop, &d->interrupt);
+    uv_signal_start(&d->terminate, on_signal, SIGTERM);
+    uv_signal_start(&d->interrupt, on_signal, SIGINT);
+
+    qenc_error error;
+    if (start(d, open_backend, &error) == QENC_OK) {
+        uv_run(&d->loop, UV_RUN_DEFAULT);
+        qenc_log(QENC_LOG_INFO, NULL, "stopped");
+    } else {
+        qenc_log(QENC_LOG_ERROR, NULL, "%s", error.message);
+        d->exit_status = error.status == QENC_INVALID_ARGUMENT ? 2 : 1;
+    }
+    stop(d);
+}
+
+int qenc_daemon_main(int argc, char **argv, qenc_backend_opener *open_backend) {
+    daemon_state d = {.started_ns = qenc_now_ns()};
+    qenc_error error;
+    if (qenc_config_from_flags(&d.config, argc, argv, &error) != QENC_OK) {
+        fprintf(stderr, "qencd: %s\n", error.message);
+        d.exit_status = 2;
+    } else if (d.config.help) {
+        qenc_config_print_help(stdout);
+    } else if (d.config.version) {
+        printf("qencd %s\n", qenc_version());
+    } else {
+        serve(&d, open_backend);
+    }
+    qenc_config_free(&d.config);
+    return d.exit_status;
+}

@@ -1,0 +1,28 @@
+/* What goes with an ipc:// listener: the lock on its path, and the descriptor socket beside it.
+ * For the loop's thread only. */
+#ifndef QENC_LOCAL_SOCKET_H
+#define QENC_LOCAL_SOCKET_H
+
+#include "engine.h"
+
+#include <sys/types.h>
+#include <uv.h>
+
+#define QENC_SOCKET_MODE 0660
+#define QENC_OWN_GROUP ((gid_t) - 1)
+
+typedef struct qenc_local_socket qenc_local_socket;
+
+/* Fails if another daemon has the path, and then leaves that one's files alone. */
+qenc_status qenc_local_socket_claim(const char *path, qenc_local_socket **local, qenc_error *error);
+
+qenc_status qenc_local_socket_serve(qenc_local_socket *local, uv_loop_t *loop, qenc_engine *engine,
+                                    gid_t group, qenc_error *error);
+
+/* Removes the sockets. The memory goes when the loop next runs. */
+void qenc_local_socket_close(qenc_local_socket *local);
+
+/* Gives a socket file its mode and group. */
+qenc_status qenc_socket_file_share(const char *path, gid_t group, qenc_error *error);
+
+#endif

@@ -1,0 +1,52 @@
+/* A job is a plan whose tensors have memory, cut into slices that lanes run.
+ *
+ * A slice copies its inputs in, runs the kernel, copies its results out and waits. Slices on
+ * different lanes run at once, which is what overlaps copies with kernels. */
+#ifndef QENC_JOB_H
+#define QENC_JOB_H
+
+#include "pool.h"
+
+/* Where a tensor's bytes are. On the CPU back end everything is on the device. */
+typedef enum qenc_where { QENC_ON_DEVICE, QENC_IN_PINNED, QENC_IN_PAGEABLE } qenc_where;
+
+/* A stream and the memory that its slices pass through. One thread uses it at a time. */
+typedef struct qenc_lane {
+    qenc_stream *stream;
+    qenc_memory workspace[QENC_SPACE_COUNT];
+} qenc_lane;
+
+typedef struct qenc_job {
+    /* Set these, with the data pointers of the plan's operands, before qenc_job_cut. */
+    qenc_backend *backend;
+    qenc_plan plan;
+    qenc_where operand_where[QENC_MAX_OPERANDS];
+    qenc_where result_where;
+
+    /* Set by qenc_job_cut. A task is one step of one slice. */
+    bool is_flat; /* a row is one element */
+    int64_t rows, slice_rows;
+    qenc_needs needs;
+    uint64_t task_count;
+    uint64_t task_cost_bytes;
+    bool is_light; /* one task, and a short one */
+    /* If either is above zero, lanes' workspaces will not do and tasks must run one by one. */
+    uint64_t workspace_bytes[QENC_SPACE_COUNT];
+
+    /* Set these before qenc_job_run. */
+    void *result_data[QENC_MAX_RESULTS];
+    qenc_block *workspace[QENC_SPACE_COUNT];
+} qenc_job;
+
+/* `lane` stands for them all, and `limit_bytes` is the most of the pool that the job may take. */
+void qenc_job_cut(qenc_job *job, const qenc_lane *lane, uint64_t limit_bytes);
+
+static inline bool qenc_job_is_serial(const qenc_job *job) {
+    return job->needs.steps > 1 || job->workspace_bytes[0] > 0 || job->workspace_bytes[1] > 0;
+}
+
+/* Runs task `index` to its end. Sets *lost if the device can no longer be used. */
+qenc_status qenc_job_run(const qenc_job *job, uint64_t index, qenc_lane *lane, bool *lost,
+                         qenc_error *error);
+
+#endif

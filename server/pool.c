@@ -1,0 +1,360 @@
+/* Best-fit blocks within each account's regions, and the limits on regions. */
+#include "pool.h"
+
+#include "clock.h"
+#include "exchange.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define BLOCK_ALIGN 256
+#define GRANULE QENC_MEMORY_GRANULE_BYTES
+
+qenc_space qenc_memory_space(qenc_memory_kind kind) {
+    return kind == QENC_MEMORY_HOST || kind == QENC_MEMORY_HOST_SHARED ? QENC_SPACE_HOST
+                                                                       : QENC_SPACE_DEVICE;
+}
+
+static bool is_private(qenc_memory_kind kind) {
+    return kind == QENC_MEMORY_DEVICE || kind == QENC_MEMORY_HOST;
+}
+
+void qenc_pool_init(qenc_pool *pool, qenc_backend *backend, const uint64_t *size_bytes,
+                    const uint64_t *quota_bytes) {
+    *pool = (qenc_pool){.backend = backend, .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (int space = 0; space < QENC_SPACE_COUNT; space++) {
+        pool->size_bytes[space] = size_bytes[space] / GRANULE * GRANULE;
+        const uint64_t quota = quota_bytes[space] / GRANULE * GRANULE;
+        pool->quota_bytes[space] =
+            quota ? QENC_MIN(quota, pool->size_bytes[space]) : pool->size_bytes[space];
+    }
+}
+
+qenc_pool_totals qenc_pool_read_totals(qenc_pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    const qenc_pool_totals totals = pool->totals;
+    pthread_mutex_unlock(&pool->lock);
+    return totals;
+}
+
+/* The option that limits one account. */
+static const char *limit_name(const qenc_pool *pool, qenc_space space) {
+    static const char *const names[QENC_SPACE_COUNT][2] = {{"pool-size", "client-quota"},
+                                                           {"host-pool-size", "client-host-quota"}};
+    return names[space][pool->quota_bytes[space] < pool->size_bytes[space]];
+}
+
+qenc_status qenc_pool_check_fit(const qenc_pool *pool, qenc_space space, uint64_t bytes,
+                                const char *what, qenc_error *error) {
+    if (bytes <= pool->quota_bytes[space]) {
+        return QENC_OK;
+    }
+    return qenc_fail(error, QENC_RESOURCE_EXHAUSTED,
+                     "%s needs %s (%llu bytes) and can never fit: %s is %s", what,
+                     qenc_bytes_text(bytes).text, (unsigned long long)bytes,
+                     limit_name(pool, space), qenc_bytes_text(pool->quota_bytes[space]).text);
+}
+
+static void reserve(qenc_account *account, qenc_space space, uint64_t bytes) {
+    account->reserved_bytes[space] += bytes;
+    account->pool->totals.reserved_bytes[space] += bytes;
+}
+
+/* Which empty regions to give back. */
+typedef struct selection {
+    const qenc_account *account; /* NULL for any */
+    int space;                   /* -1 for any */
+    uint64_t idle_before_ns;
+    uint64_t enough_bytes;
+} selection;
+
+/* Called with the lock held, which it drops while the device works. Returns whether any went. */
+static bool drop_idle(qenc_pool *pool, selection which) {
+    LIST_HEAD(, qenc_region) dropped = {NULL};
+    uint64_t bytes = 0;
+    for (qenc_region *region = LIST_FIRST(&pool->regions), *next; region; region = next) {
+        next = LIST_NEXT(region, in_pool);
+        const qenc_space space = qenc_memory_space(region->memory.kind);
+        if (bytes >= which.enough_bytes || region->live_blocks > 0 ||
+            region->idle_since_ns >= which.idle_before_ns ||
+            (which.account && region->account != which.account) ||
+            (which.space >= 0 && (int)space != which.space)) {
+            continue;
+        }
+        if (!is_private(region->memory.kind) && region->account->notice_fd >= 0) {
+            qenc_notice_send(region->account->notice_fd,
+                             (qenc_notice){QENC_NOTICE_REGION_DROPPED, region->id}, -1);
+        }
+        LIST_REMOVE(region->first, in_free_list);
+        LIST_REMOVE(region, in_pool);
+        LIST_INSERT_HEAD(&dropped, region, in_pool);
+        reserve(region->account, space, -region->memory.bytes);
+        bytes += region->memory.bytes;
+    }
+    if (bytes == 0) {
+        return false;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    pool->backend->enter(pool->backend);
+    for (qenc_region *region = LIST_FIRST(&dropped), *next; region; region = next) {
+        next = LIST_NEXT(region, in_pool);
+        pool->backend->memory_destroy(pool->backend, &region->memory);
+        free(region->first);
+        free(region);
+    }
+    pool->backend->leave(pool->backend);
+    pthread_mutex_lock(&pool->lock);
+    return true;
+}
+
+void qenc_pool_trim(qenc_pool *pool, uint64_t idle_before_ns) {
+    pthread_mutex_lock(&pool->lock);
+    drop_idle(pool, (selection){NULL, -1, idle_before_ns, UINT64_MAX});
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void qenc_account_open(qenc_account *account, qenc_pool *pool) {
+    *account = (qenc_account){.pool = pool, .notice_fd = -1};
+}
+
+void qenc_account_close(qenc_account *account) {
+    pthread_mutex_lock(&account->pool->lock);
+    if (account->notice_fd >= 0) {
+        close(account->notice_fd);
+        account->notice_fd = -1;
+    }
+    drop_idle(account->pool, (selection){account, -1, QENC_NEVER, UINT64_MAX});
+    pthread_mutex_unlock(&account->pool->lock);
+}
+
+void qenc_account_attach(qenc_account *account, int notice_fd) {
+    pthread_mutex_lock(&account->pool->lock);
+    account->notice_fd = notice_fd;
+    pthread_mutex_unlock(&account->pool->lock);
+}
+
+uint64_t qenc_account_reserved_bytes(qenc_account *account, qenc_space space) {
+    pthread_mutex_lock(&account->pool->lock);
+    const uint64_t bytes = account->reserved_bytes[space];
+    pthread_mutex_unlock(&account->pool->lock);
+    return bytes;
+}
+
+/* A small tensor that lives long would keep a large region from going back, so a `choosy` search
+ * passes over regions that were made for much larger blocks. */
+static qenc_block *find_free(qenc_account *account, qenc_memory_kind kind, uint64_t span,
+                             bool choosy) {
+    qenc_block *best = NULL;
+    qenc_block *block = NULL;
+    LIST_FOREACH(block, &account->free_list, in_free_list) {
+        const qenc_region *region = block->region;
+        if (region->memory.kind == kind && block->span_bytes >= span &&
+            (!choosy || region->made_for_bytes <= QENC_MAX(4 * span, GRANULE)) &&
+            (!best || block->span_bytes < best->span_bytes)) {
+            best = block;
+        }
+    }
+    return best;
+}
+
+static void take(qenc_block *block, uint64_t span, qenc_use use, uint64_t asked) {
+    qenc_region *region = block->region;
+    qenc_account *account = region->account;
+    LIST_REMOVE(block, in_free_list);
+    qenc_block *rest = block->span_bytes > span ? malloc(sizeof *rest) : NULL;
+    if (rest) {
+        *rest = (qenc_block){.region = region,
+                             .offset_bytes = block->offset_bytes + span,
+                             .span_bytes = block->span_bytes - span,
+                             .before = block,
+                             .after = block->after};
+        if (rest->after) {
+            rest->after->before = rest;
+        }
+        block->after = rest;
+        block->span_bytes = span;
+        LIST_INSERT_HEAD(&account->free_list, rest, in_free_list);
+    }
+    block->references = 1;
+    block->use = use;
+    block->asked_bytes = asked;
+    region->live_blocks++;
+    account->live_bytes[qenc_memory_space(region->memory.kind)][use] += asked;
+    account->pool->totals.live_bytes[use] += asked;
+}
+
+/* Hands a new region to its client. The daemon keeps the mapping but no descriptor. */
+static qenc_status announce(qenc_region *region, qenc_error *error) {
+    qenc_memory *memory = &region->memory;
+    const bool sent =
+        memory->fd < 0 ||
+        qenc_notice_send(region->account->notice_fd,
+                         (qenc_notice){QENC_NOTICE_REGION_ADDED, region->id}, memory->fd);
+    if (memory->fd >= 0) {
+        close(memory->fd);
+        memory->fd = -1;
+    }
+    return sent ? QENC_OK
+                : qenc_fail(error, QENC_ABORTED, "the descriptor socket is full or closed");
+}
+
+/* Called with the lock held, which it drops while the device works. Leaves one free block. */
+static qenc_status add_region(qenc_account *account, qenc_memory_kind kind, uint64_t bytes,
+                              uint64_t made_for, qenc_block **whole, qenc_error *error) {
+    qenc_pool *pool = account->pool;
+    const qenc_space space = qenc_memory_space(kind);
+    qenc_region *region = malloc(sizeof *region);
+    qenc_block *block = malloc(sizeof *block);
+    qenc_status status = region && block ? QENC_OK : qenc_no_memory(error);
+    if (status == QENC_OK) {
+        *block = (qenc_block){.region = region, .span_bytes = bytes};
+        *region = (qenc_region){.id = ++pool->last_region_id,
+                                .memory = {.kind = kind, .bytes = bytes, .fd = -1},
+                                .account = account,
+                                .made_for_bytes = made_for,
+                                .first = block};
+        reserve(account, space, bytes);
+        pthread_mutex_unlock(&pool->lock);
+        pool->backend->enter(pool->backend);
+        status = pool->backend->memory_create(pool->backend, &region->memory, error);
+        if (status == QENC_OK && (status = announce(region, error)) != QENC_OK) {
+            pool->backend->memory_destroy(pool->backend, &region->memory);
+        }
+        pool->backend->leave(pool->backend);
+        pthread_mutex_lock(&pool->lock);
+        reserve(account, space, status == QENC_OK ? 0 : -bytes);
+    }
+    if (status != QENC_OK) {
+        free(block);
+        free(region);
+        return status;
+    }
+    pool->totals.allocations[space]++;
+    pool->totals.mappings += !is_private(kind);
+    LIST_INSERT_HEAD(&pool->regions, region, in_pool);
+    LIST_INSERT_HEAD(&account->free_list, block, in_free_list);
+    *whole = block;
+    return QENC_OK;
+}
+
+static qenc_status explain_full(const qenc_account *account, qenc_space space, uint64_t bytes,
+                                const char *what, qenc_error *error) {
+    const qenc_pool *pool = account->pool;
+    const uint64_t *live = account->live_bytes[space];
+    const uint64_t needed = qenc_round_up(bytes, GRANULE);
+    const bool own_doing = account->reserved_bytes[space] + needed > pool->quota_bytes[space];
+    const uint64_t lasting = live[QENC_USE_TENSOR] + live[QENC_USE_STAGING];
+    if (own_doing &&
+        (live[QENC_USE_TRANSIENT] == 0 || lasting + bytes > pool->quota_bytes[space])) {
+        return qenc_fail(error, QENC_RESOURCE_EXHAUSTED,
+                         "%s needs %s, but %s is %s and %s of it is in use; release tensors first",
+                         what, qenc_bytes_text(bytes).text, limit_name(pool, space),
+                         qenc_bytes_text(pool->quota_bytes[space]).text,
+                         qenc_bytes_text(account->reserved_bytes[space]).text);
+    }
+    return qenc_fail(error, QENC_ABORTED, "busy: %s needs %s, but %s of the %s pool's %s is in use",
+                     what, qenc_bytes_text(bytes).text,
+                     qenc_bytes_text(pool->totals.reserved_bytes[space]).text,
+                     space == QENC_SPACE_HOST ? "host" : "device",
+                     qenc_bytes_text(pool->size_bytes[space]).text);
+}
+
+/* Called with the lock held. Makes room if it must, and may find that a free block will do. */
+static qenc_status grow(qenc_account *account, qenc_memory_kind kind, uint64_t span,
+                        const char *what, qenc_block **block, qenc_error *error) {
+    qenc_pool *pool = account->pool;
+    const qenc_space space = qenc_memory_space(kind);
+    const uint64_t least = qenc_round_up(span, GRANULE);
+    for (bool generous = true;; generous = false) {
+        const uint64_t own_room = pool->quota_bytes[space] - account->reserved_bytes[space];
+        const uint64_t pool_room = pool->size_bytes[space] - pool->totals.reserved_bytes[space];
+        const uint64_t room = QENC_MIN(own_room, pool_room);
+        if (least <= room) {
+            /* Growing by a share keeps regions, and so a client's descriptors, few. */
+            const uint64_t share = QENC_MIN(account->reserved_bytes[space], room) / 8;
+            const uint64_t bytes = generous ? QENC_MAX(share / least, 1) * least : least;
+            const qenc_status status = add_region(account, kind, bytes, span, block, error);
+            /* Another process may have the memory; ours that is idle could make the difference. */
+            if (status != QENC_ABORTED ||
+                (!drop_idle(pool, (selection){NULL, (int)space, QENC_NEVER, UINT64_MAX}) &&
+                 bytes == least)) {
+                return status;
+            }
+            continue;
+        }
+        const selection idle = {least > own_room ? account : NULL, (int)space, QENC_NEVER,
+                                least - room};
+        if (!drop_idle(pool, idle)) {
+            *block = find_free(account, kind, span, false);
+            return *block ? QENC_OK : explain_full(account, space, span, what, error);
+        }
+    }
+}
+
+qenc_status qenc_account_allocate(qenc_account *account, qenc_memory_kind kind, qenc_use use,
+                                  uint64_t bytes, const char *what, qenc_block **block,
+                                  qenc_error *error) {
+    qenc_pool *pool = account->pool;
+    qenc_status status = qenc_pool_check_fit(pool, qenc_memory_space(kind), bytes, what, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    const uint64_t span = qenc_round_up(QENC_MAX(bytes, 1), BLOCK_ALIGN);
+    pthread_mutex_lock(&pool->lock);
+    qenc_block *found = find_free(account, kind, span, true);
+    if (!found) {
+        status = grow(account, kind, span, what, &found, error);
+    }
+    if (status == QENC_OK) {
+        take(found, span, use, bytes);
+        *block = found;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return status;
+}
+
+qenc_block *qenc_block_retain(qenc_block *block) {
+    qenc_pool *pool = block->region->account->pool;
+    pthread_mutex_lock(&pool->lock);
+    block->references++;
+    pthread_mutex_unlock(&pool->lock);
+    return block;
+}
+
+/* Both are free and in the free list. */
+static void absorb_next(qenc_block *block) {
+    qenc_block *next = block->after;
+    LIST_REMOVE(next, in_free_list);
+    block->span_bytes += next->span_bytes;
+    block->after = next->after;
+    if (block->after) {
+        block->after->before = block;
+    }
+    free(next);
+}
+
+void qenc_block_release(qenc_block *block) {
+    if (!block) {
+        return;
+    }
+    qenc_region *region = block->region;
+    qenc_account *account = region->account;
+    qenc_pool *pool = account->pool;
+    pthread_mutex_lock(&pool->lock);
+    if (--block->references == 0) {
+        account->live_bytes[qenc_memory_space(region->memory.kind)][block->use] -=
+            block->asked_bytes;
+        pool->totals.live_bytes[block->use] -= block->asked_bytes;
+        if (--region->live_blocks == 0) {
+            region->idle_since_ns = qenc_now_ns();
+        }
+        LIST_INSERT_HEAD(&account->free_list, block, in_free_list);
+        if (block->after && block->after->references == 0) {
+            absorb_next(block);
+        }
+        if (block->before && block->before->references == 0) {
+            absorb_next(block->before);
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+}

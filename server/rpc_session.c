@@ -1,0 +1,137 @@
+/* The methods that need no lane. */
+#include "rpc.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+qenc_status qenc_rpc_hello(qenc_request *request, const void *message, qenc_error *error) {
+    const Qenc__V1__HelloRequest *hello = message;
+    qenc_tenant *tenant = request->tenant;
+    qenc_engine *engine = tenant->engine;
+    Qenc__V1__HelloReply *reply = &request->reply.hello;
+    reply->protocol_version = QENC_PROTOCOL_VERSION;
+    reply->version = (char *)qenc_version();
+    reply->epoch = engine->epoch;
+    reply->backend = (char *)engine->backend->name;
+    reply->max_header_bytes = QENC_MAX_HEADER_BYTES;
+    reply->max_payload_bytes = QENC_MAX_PAYLOAD_BYTES;
+    reply->max_requests_in_flight = QENC_MAX_REQUESTS_IN_FLIGHT;
+    if (engine->backend->is_gpu) {
+        reply->device_uuid = (ProtobufCBinaryData){sizeof engine->backend->device_uuid,
+                                                   engine->backend->device_uuid};
+    }
+    if (tenant->peer.kind == QENC_PEER_REMOTE) {
+        reply->silence_limit_ms = (uint32_t)engine->client_timeout_ms;
+    } else if (tenant->peer.kind == QENC_PEER_LOCAL) {
+        reply->descriptor_key =
+            (ProtobufCBinaryData){QENC_DESCRIPTOR_KEY_BYTES, tenant->descriptor_key};
+    }
+    return qenc_tenant_authenticate(tenant, hello->token, error);
+}
+
+qenc_status qenc_rpc_allocate(qenc_request *request, const void *message, qenc_error *error) {
+    const Qenc__V1__AllocateRequest *allocate = message;
+    qenc_engine *engine = request->tenant->engine;
+    qenc_view layout;
+    qenc_status status = qenc_view_init(&layout, "the tensor", (qenc_dtype)allocate->dtype,
+                                        allocate->n_shape, allocate->shape, NULL, error);
+    if (status == QENC_OK) {
+        status = qenc_request_add_result(request, &layout, allocate->placement,
+                                         allocate->staging ? QENC_USE_STAGING : QENC_USE_TENSOR,
+                                         allocate->staging ? "the input" : "the tensor", error);
+    }
+    if (status == QENC_OK) {
+        pthread_mutex_lock(&engine->lock);
+        status = qenc_request_publish(request, error);
+        pthread_mutex_unlock(&engine->lock);
+    }
+    return status;
+}
+
+qenc_status qenc_rpc_write(qenc_request *request, const void *message, qenc_error *error) {
+    const Qenc__V1__WriteRequest *write = message;
+    qenc_held held;
+    const qenc_status status =
+        qenc_request_borrow(request, "tensor_id", write->tensor_id, &held, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    request->operand_blocks[0] = held.block;
+    const uint64_t bytes = qenc_view_bytes(&held.view);
+    if (held.is_dataset || qenc_memory_space(held.block->region->memory.kind) != QENC_SPACE_HOST) {
+        return qenc_invalid(error, "tensor_id must be a HOST tensor, and not a named data set");
+    }
+    if (write->offset_bytes > bytes || request->frame.payload_bytes > bytes - write->offset_bytes) {
+        return qenc_invalid(
+            error, "the payload is %zu bytes at offset_bytes %" PRIu64 "; the tensor has %" PRIu64,
+            request->frame.payload_bytes, write->offset_bytes, bytes);
+    }
+    memcpy((char *)held.view.data + write->offset_bytes, request->frame.payload,
+           request->frame.payload_bytes);
+    return QENC_OK;
+}
+
+/* Releases every id that it can, even if one of them is an error. */
+qenc_status qenc_rpc_release(qenc_request *request, const void *message, qenc_error *error) {
+    const Qenc__V1__ReleaseRequest *release = message;
+    qenc_tenant *tenant = request->tenant;
+    qenc_status status = QENC_OK;
+    pthread_mutex_lock(&tenant->engine->lock);
+    for (size_t i = 0; i < release->n_tensor_ids; i++) {
+        qenc_lease *lease = qenc_lease_find(tenant, release->tensor_ids[i]);
+        if (lease) {
+            qenc_lease_end(tenant, lease);
+        } else if (status == QENC_OK) {
+            status = qenc_lease_missing("one of tensor_ids", release->tensor_ids[i], error);
+        }
+    }
+    pthread_mutex_unlock(&tenant->engine->lock);
+    return status;
+}
+
+qenc_status qenc_rpc_cancel(qenc_request *request, const void *message, qenc_error *error) {
+    (void)error;
+    const Qenc__V1__CancelRequest *cancel = message;
+    qenc_engine *engine = request->tenant->engine;
+    pthread_mutex_lock(&engine->lock);
+    qenc_request *other = NULL;
+    LIST_FOREACH(other, &request->tenant->requests, in_tenant) {
+        if (other->id == cancel->request_id) {
+            atomic_store(&other->exchange->cancelled, true);
+        }
+    }
+    pthread_mutex_unlock(&engine->lock);
+    qenc_scheduler_recheck(engine->scheduler);
+    return QENC_OK;
+}
+
+static qenc_status with_dataset(qenc_request *request, const char *name, bool remove,
+                                qenc_error *error) {
+    qenc_engine *engine = request->tenant->engine;
+    qenc_shelf *shelf = NULL;
+    qenc_dataset *dataset = NULL;
+    pthread_mutex_lock(&engine->lock);
+    qenc_status status = qenc_shelf_find(request->tenant, &shelf, error);
+    if (status == QENC_OK) {
+        status = qenc_dataset_find(shelf, name, &dataset, error);
+    }
+    if (status == QENC_OK && remove) {
+        qenc_dataset_remove(engine, shelf, dataset);
+    } else if (status == QENC_OK) {
+        request->results[request->result_count++].held = dataset->held;
+        qenc_block_retain(dataset->held.block);
+        status = qenc_request_publish(request, error);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return status;
+}
+
+qenc_status qenc_rpc_get_dataset(qenc_request *request, const void *message, qenc_error *error) {
+    return with_dataset(request, ((const Qenc__V1__GetDatasetRequest *)message)->name, false,
+                        error);
+}
+
+qenc_status qenc_rpc_delete_dataset(qenc_request *request, const void *message, qenc_error *error) {
+    return with_dataset(request, ((const Qenc__V1__DeleteDatasetRequest *)message)->name, true,
+                        error);
+}

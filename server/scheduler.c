@@ -1,0 +1,386 @@
+/* Each free lane takes the next task of the client that has been served the fewest bytes. */
+#include "scheduler.h"
+
+#include "threading.h"
+
+#include <stdlib.h>
+
+/* One lane is kept for light jobs, so they never wait behind a long step. A CPU task uses every
+ * core, so only one runs at a time there. */
+#define GPU_LANES 5
+#define CPU_LANES 2
+/* More workers than lanes, so that chores go on while every lane is busy. */
+#define SPARE_WORKERS 2
+
+#define LANE_DEVICE_BYTES (64 * QENC_MIB)
+#define LANE_HOST_BYTES (10 * QENC_MIB)
+
+/* Waking a thread costs as much as a small request, so one idle worker stays awake this long. */
+#define SPIN_NS 250000
+
+/* Unused regions go back to the system after this long. */
+#define IDLE_REGION_NS (60 * QENC_NS_PER_S)
+
+struct qenc_scheduler {
+    qenc_pool *pool;
+    void (*on_lost)(void *, const qenc_error *);
+    void *context;
+    bool may_spin;
+
+    qenc_lane lanes[GPU_LANES];
+    int lane_count;
+    pthread_t workers[GPU_LANES + SPARE_WORKERS];
+    int worker_count;
+
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    atomic_bool spinner_wanted; /* tells the spinning worker to look */
+    bool spinning, stopping, recheck;
+    qenc_error lost;
+    qenc_lane *free_lanes[GPU_LANES];
+    int free_lane_count, heavy_running;
+    uint64_t served_floor_bytes;
+    uint64_t ticket_count;
+    uint64_t next_trim_ns;
+    STAILQ_HEAD(, qenc_chore) chores;
+    TAILQ_HEAD(, qenc_ticket) tickets;
+};
+
+/* Everything from here to `work` is called with the lock held. */
+
+static void wake_one(qenc_scheduler *s) {
+    if (!s->spinning || atomic_exchange(&s->spinner_wanted, true)) {
+        pthread_cond_signal(&s->wake);
+    }
+}
+
+static bool has_tasks(const qenc_ticket *ticket) {
+    return ticket->error.status == QENC_OK && ticket->next_task < ticket->job->task_count;
+}
+
+static bool can_start(const qenc_scheduler *s, const qenc_ticket *ticket) {
+    return has_tasks(ticket) && s->free_lane_count > 0 &&
+           (ticket->job->is_light || s->heavy_running < s->lane_count - 1) &&
+           (ticket->running == 0 || !qenc_job_is_serial(ticket->job));
+}
+
+static double remaining_bytes(const qenc_ticket *ticket) {
+    return (double)(ticket->job->task_count - ticket->next_task) *
+           (double)ticket->job->task_cost_bytes;
+}
+
+/* Within one client, the job nearest its end goes first. */
+static qenc_ticket *pick(const qenc_scheduler *s) {
+    qenc_ticket *best = NULL;
+    qenc_ticket *ticket = NULL;
+    TAILQ_FOREACH(ticket, &s->tickets, in_queue) {
+        if (can_start(s, ticket) &&
+            (!best || (ticket->share == best->share
+                           ? remaining_bytes(ticket) < remaining_bytes(best)
+                           : ticket->share->served_bytes < best->share->served_bytes))) {
+            best = ticket;
+        }
+    }
+    return best;
+}
+
+static void check(qenc_scheduler *s, qenc_ticket *ticket) {
+    if (!has_tasks(ticket)) {
+        return;
+    }
+    if (s->lost.status != QENC_OK) {
+        ticket->error = s->lost;
+    } else {
+        ticket->check(ticket, &ticket->error);
+    }
+    ticket->failed_task = ticket->next_task;
+}
+
+/* Drops the lock to complete the ticket, if nothing more of it will run. */
+static bool retire_if_done(qenc_scheduler *s, qenc_ticket *ticket) {
+    if (has_tasks(ticket) || ticket->running > 0) {
+        return false;
+    }
+    TAILQ_REMOVE(&s->tickets, ticket, in_queue);
+    s->ticket_count--;
+    pthread_mutex_unlock(&s->lock);
+    ticket->complete(ticket);
+    pthread_mutex_lock(&s->lock);
+    return true;
+}
+
+static void note_lost(qenc_scheduler *s, const qenc_error *cause) {
+    if (s->lost.status == QENC_OK) {
+        qenc_error_set(&s->lost, QENC_INTERNAL, "the device is lost to this process: %s",
+                       cause->message);
+        s->recheck = true;
+        wake_one(s);
+        if (s->on_lost) {
+            s->on_lost(s->context, &s->lost);
+        }
+    }
+}
+
+/* Drops the lock while the task runs. */
+static void run_task(qenc_scheduler *s, qenc_ticket *ticket) {
+    const bool heavy = !ticket->job->is_light;
+    const uint64_t index = ticket->next_task++;
+    qenc_lane *lane = s->free_lanes[--s->free_lane_count];
+    s->heavy_running += heavy;
+    ticket->running++;
+    s->served_floor_bytes = QENC_MAX(s->served_floor_bytes, ticket->share->served_bytes);
+    ticket->share->served_bytes += ticket->job->task_cost_bytes + 1;
+    if (index == 0) {
+        ticket->started_ns = qenc_now_ns();
+    }
+    if (pick(s)) {
+        wake_one(s);
+    }
+    pthread_mutex_unlock(&s->lock);
+
+    bool lost = false;
+    qenc_error error;
+    const qenc_status status = qenc_job_run(ticket->job, index, lane, &lost, &error);
+
+    pthread_mutex_lock(&s->lock);
+    s->free_lanes[s->free_lane_count++] = lane;
+    s->heavy_running -= heavy;
+    ticket->running--;
+    if (lost) {
+        note_lost(s, &error);
+    }
+    /* Tasks start in order, so the earliest that failed has the first bad row. */
+    if (status != QENC_OK && (ticket->error.status == QENC_OK || index < ticket->failed_task)) {
+        ticket->error = lost ? s->lost : error;
+        ticket->failed_task = index;
+    }
+    if (!has_tasks(ticket) && pick(s)) {
+        wake_one(s); /* this thread is about to be busy replying */
+    }
+}
+
+static void advance(qenc_scheduler *s, qenc_ticket *ticket) {
+    check(s, ticket);
+    if (has_tasks(ticket)) {
+        run_task(s, ticket);
+    }
+    retire_if_done(s, ticket);
+}
+
+/* Completes one ticket that should not wait for its turn just to be told no. */
+static bool sweep(qenc_scheduler *s) {
+    qenc_ticket *ticket = NULL;
+    TAILQ_FOREACH(ticket, &s->tickets, in_queue) {
+        check(s, ticket);
+        if (retire_if_done(s, ticket)) {
+            s->recheck = true;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool do_something(qenc_scheduler *s) {
+    qenc_chore *chore = STAILQ_FIRST(&s->chores);
+    if (chore) {
+        STAILQ_REMOVE_HEAD(&s->chores, in_queue);
+        if (!STAILQ_EMPTY(&s->chores) || pick(s)) {
+            wake_one(s);
+        }
+        pthread_mutex_unlock(&s->lock);
+        chore->run(chore);
+        pthread_mutex_lock(&s->lock);
+        return true;
+    }
+    if (s->recheck) {
+        s->recheck = false;
+        if (sweep(s)) {
+            return true;
+        }
+    }
+    qenc_ticket *ticket = pick(s);
+    if (ticket) {
+        advance(s, ticket);
+    }
+    return ticket != NULL;
+}
+
+static void spin(qenc_scheduler *s) {
+    s->spinning = true;
+    atomic_store(&s->spinner_wanted, false);
+    pthread_mutex_unlock(&s->lock);
+    const uint64_t until_ns = qenc_now_ns() + SPIN_NS;
+    while (!atomic_load(&s->spinner_wanted) && qenc_now_ns() < until_ns) {
+    }
+    while (pthread_mutex_trylock(&s->lock) != 0) {
+    }
+    s->spinning = false;
+}
+
+static void rest(qenc_scheduler *s) {
+    const uint64_t now_ns = qenc_now_ns();
+    if (now_ns < s->next_trim_ns) {
+        const struct timespec until = qenc_timespec(s->next_trim_ns);
+        pthread_cond_timedwait(&s->wake, &s->lock, &until);
+        return;
+    }
+    s->next_trim_ns = now_ns + IDLE_REGION_NS / 4;
+    pthread_mutex_unlock(&s->lock);
+    qenc_pool_trim(s->pool, now_ns - QENC_MIN(now_ns, IDLE_REGION_NS));
+    pthread_mutex_lock(&s->lock);
+}
+
+static void *work(void *argument) {
+    qenc_scheduler *s = argument;
+    bool was_busy = false;
+    pthread_mutex_lock(&s->lock);
+    for (;;) {
+        const bool busy = do_something(s);
+        if (!busy && s->stopping) {
+            break;
+        }
+        if (!busy && was_busy && s->may_spin && !s->spinning) {
+            spin(s);
+        } else if (!busy) {
+            rest(s);
+        }
+        was_busy = busy;
+    }
+    pthread_mutex_unlock(&s->lock);
+    return NULL;
+}
+
+void qenc_scheduler_post(qenc_scheduler *s, qenc_chore *chore) {
+    pthread_mutex_lock(&s->lock);
+    STAILQ_INSERT_TAIL(&s->chores, chore, in_queue);
+    wake_one(s);
+    pthread_mutex_unlock(&s->lock);
+}
+
+void qenc_scheduler_submit(qenc_scheduler *s, qenc_ticket *ticket) {
+    pthread_mutex_lock(&s->lock);
+    /* A client that has been idle has no credit for it. */
+    ticket->share->served_bytes = QENC_MAX(ticket->share->served_bytes, s->served_floor_bytes);
+    TAILQ_INSERT_TAIL(&s->tickets, ticket, in_queue);
+    s->ticket_count++;
+    if (!has_tasks(ticket) || (ticket->job->is_light && can_start(s, ticket))) {
+        advance(s, ticket);
+    } else {
+        wake_one(s);
+    }
+    pthread_mutex_unlock(&s->lock);
+}
+
+void qenc_scheduler_recheck(qenc_scheduler *s) {
+    pthread_mutex_lock(&s->lock);
+    if (s->ticket_count > 0) {
+        s->recheck = true;
+        wake_one(s);
+    }
+    pthread_mutex_unlock(&s->lock);
+}
+
+uint64_t qenc_scheduler_queue_depth(qenc_scheduler *s) {
+    pthread_mutex_lock(&s->lock);
+    const uint64_t depth = s->ticket_count;
+    pthread_mutex_unlock(&s->lock);
+    return depth;
+}
+
+const qenc_lane *qenc_scheduler_model_lane(const qenc_scheduler *s) {
+    return &s->lanes[0];
+}
+
+static qenc_status open_lane(qenc_lane *lane, const qenc_pool *pool, qenc_error *error) {
+    qenc_backend *backend = pool->backend;
+    const uint64_t share =
+        qenc_round_up(pool->size_bytes[QENC_SPACE_DEVICE] / 8, QENC_MEMORY_GRANULE_BYTES);
+    const qenc_memory wanted[QENC_SPACE_COUNT] = {
+        {.kind = QENC_MEMORY_DEVICE, .bytes = QENC_MIN(share, LANE_DEVICE_BYTES)},
+        {.kind = QENC_MEMORY_HOST, .bytes = backend->is_gpu ? LANE_HOST_BYTES : 0},
+    };
+    qenc_status status = backend->stream_create(backend, &lane->stream, error);
+    for (int space = 0; status == QENC_OK && space < QENC_SPACE_COUNT; space++) {
+        qenc_memory memory = wanted[space];
+        if (memory.bytes && (status = backend->memory_create(backend, &memory, error)) == QENC_OK) {
+            lane->workspace[space] = memory;
+        }
+    }
+    return status;
+}
+
+static void close_lane(qenc_lane *lane, qenc_backend *backend) {
+    for (int space = 0; space < QENC_SPACE_COUNT; space++) {
+        if (lane->workspace[space].bytes) {
+            backend->memory_destroy(backend, &lane->workspace[space]);
+        }
+    }
+    if (lane->stream) {
+        backend->stream_destroy(lane->stream);
+    }
+}
+
+static qenc_status start_workers(qenc_scheduler *s, qenc_error *error) {
+    const int wanted = s->lane_count + SPARE_WORKERS;
+    while (s->worker_count < wanted &&
+           qenc_thread_start(&s->workers[s->worker_count], "qenc-worker", work, s)) {
+        s->worker_count++;
+    }
+    return s->worker_count == wanted
+               ? QENC_OK
+               : qenc_fail(error, QENC_RESOURCE_EXHAUSTED, "cannot start worker threads");
+}
+
+qenc_status qenc_scheduler_create(qenc_pool *pool, void (*on_lost)(void *, const qenc_error *),
+                                  void *context, qenc_scheduler **scheduler, qenc_error *error) {
+    qenc_scheduler *s = malloc(sizeof *s);
+    if (!s) {
+        return qenc_no_memory(error);
+    }
+    *s = (qenc_scheduler){
+        .pool = pool,
+        .on_lost = on_lost,
+        .context = context,
+        .may_spin = qenc_has_cores_to_spin(),
+        .lane_count = pool->backend->is_gpu ? GPU_LANES : CPU_LANES,
+        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+    };
+    qenc_cond_init(&s->wake);
+    STAILQ_INIT(&s->chores);
+    TAILQ_INIT(&s->tickets);
+
+    qenc_status status = QENC_OK;
+    pool->backend->enter(pool->backend);
+    for (int i = 0; status == QENC_OK && i < s->lane_count; i++) {
+        status = open_lane(&s->lanes[i], pool, error);
+        s->free_lanes[s->free_lane_count++] = &s->lanes[i];
+    }
+    pool->backend->leave(pool->backend);
+    if (status == QENC_OK) {
+        status = start_workers(s, error);
+    }
+    if (status != QENC_OK) {
+        qenc_scheduler_destroy(s);
+        return status;
+    }
+    *scheduler = s;
+    return QENC_OK;
+}
+
+void qenc_scheduler_destroy(qenc_scheduler *s) {
+    pthread_mutex_lock(&s->lock);
+    s->stopping = true;
+    pthread_cond_broadcast(&s->wake);
+    pthread_mutex_unlock(&s->lock);
+    for (int i = 0; i < s->worker_count; i++) {
+        pthread_join(s->workers[i], NULL);
+    }
+    qenc_backend *backend = s->pool->backend;
+    backend->enter(backend);
+    for (int i = 0; i < s->lane_count; i++) {
+        close_lane(&s->lanes[i], backend);
+    }
+    backend->leave(backend);
+    pthread_cond_destroy(&s->wake);
+    free(s);
+}
