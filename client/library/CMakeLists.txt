@@ -1,0 +1,26 @@
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+
+add_library(qenc SHARED
+  call.c client.c embedded_channel.c fork.c gpu.c input.c keeper.c lease.c link.c methods.c named.c
+  nng_channel.c region.c rpc.c tensor.c transfer.c)
+set(public_headers ${PROJECT_SOURCE_DIR}/client/include/qenc.h
+                   ${PROJECT_SOURCE_DIR}/lib/include/qenc_types.h)
+target_link_libraries(qenc PUBLIC $<BUILD_INTERFACE:qenc_api>
+                           PRIVATE qenc_proto qenc_nng PkgConfig::CJSON ${CMAKE_DL_LIBS})
+# Never unloaded: it has threads and fork handlers.
+target_link_options(qenc PRIVATE "LINKER:--no-undefined,-z,nodelete")
+set_target_properties(qenc PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                      PUBLIC_HEADER "${public_headers}")
+add_dependencies(qenc qenc_engine)
+
+include(CMakePackageConfigHelpers)
+set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/qenc)
+install(TARGETS qenc EXPORT qenc INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT qenc NAMESPACE qenc:: FILE qencConfig.cmake DESTINATION ${cmake_folder})
+write_basic_package_version_file(qencConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/qencConfigVersion.cmake DESTINATION ${cmake_folder})
+
+# Relative to the file itself, so that an install can be moved or given another prefix.
+file(RELATIVE_PATH pc_to_prefix /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
+configure_file(qenc.pc.in qenc.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/qenc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,0 +1,264 @@
+/* An operation, from its operands to its results. */
+#include "input.h"
+
+#include "plan.h"
+#include "sized.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct qenc_call {
+    qenc_link *link;
+    qenc_op op;
+    qenc_options options;
+    qenc_patience patience;
+    int input_count;
+    qenc_input inputs[QENC_MAX_OPERANDS];
+    size_t payload_bytes;
+    qenc_operation_message message;
+    qenc_rpc *rpc;
+};
+
+static void free_call(qenc_call *call) {
+    for (int i = 0; call->rpc && i < call->input_count; i++) {
+        call->rpc->staging[i] = call->inputs[i].staging; /* the engine may still be reading it */
+        call->inputs[i].staging = NULL;
+    }
+    qenc_rpc_free(call->rpc);
+    for (int i = 0; i < call->input_count; i++) {
+        qenc_input_close(&call->inputs[i], call->link);
+    }
+    qenc_link_release(call->link);
+    free(call);
+}
+
+static qenc_status check_options(qenc_call *call, qenc_error *error) {
+    qenc_options *options = &call->options;
+    const qenc_tensor *first = call->inputs[0].tensor;
+    if (options->in_place && (!first || !first->lease)) {
+        return qenc_invalid(error, "in_place needs a tensor that the engine holds; put it first");
+    }
+    if (call->op == QENC_OP_EXPECTATIONS && !options->order && first && first->big_order) {
+        options->order = "big";
+    }
+    const qenc_status status =
+        qenc_operation_build(&call->message, call->op, call->input_count, options, error);
+    return status == QENC_OK ? qenc_placement_for_wire(call->link, options->placement,
+                                                       &call->message.output.placement, error)
+                             : status;
+}
+
+static void describe_inputs(qenc_call *call) {
+    for (int i = 0; i < call->input_count; i++) {
+        qenc_input_describe(&call->inputs[i], call->link, &call->message.operands[i]);
+    }
+}
+
+/* So that a bad request is refused before gigabytes are copied for it. */
+static qenc_status check_with_engine(qenc_call *call, qenc_error *error) {
+    qenc_rpc *rpc = NULL;
+    void *reply = NULL;
+    describe_inputs(call);
+    call->message.output.check_only = true;
+    const qenc_status status =
+        qenc_rpc_call(call->link, QENC_OPERATION_BASE + call->op, &call->message.request,
+                      &call->patience, &rpc, &reply, error);
+    call->message.output.check_only = false;
+    qenc_rpc_free(rpc);
+    return status;
+}
+
+static qenc_status prepare(qenc_call *call, const qenc_operand *operands, int operand_count,
+                           qenc_error *error) {
+    if (!operands || operand_count < 1 || operand_count > QENC_MAX_OPERANDS) {
+        return qenc_invalid(error, "operand_count is %d; it must be 1 or 2",
+                            operands ? operand_count : 0);
+    }
+    qenc_status status = QENC_OK;
+    bool costly = false;
+    for (int i = 0; status == QENC_OK && i < operand_count; i++) {
+        call->input_count++;
+        status = qenc_input_open(&call->inputs[i], call->link, &operands[i],
+                                 qenc_operand_name(call->op, i), error);
+        costly |= status == QENC_OK && qenc_input_is_costly(&call->inputs[i], call->link);
+    }
+    if (status == QENC_OK) {
+        status = check_options(call, error);
+    }
+    if (status == QENC_OK && costly) {
+        status = check_with_engine(call, error);
+    }
+    for (int i = 0; status == QENC_OK && i < operand_count; i++) {
+        status = qenc_input_send(&call->inputs[i], call->link, &call->patience,
+                                 &call->payload_bytes, error);
+    }
+    if (status == QENC_OK) {
+        describe_inputs(call);
+    }
+    return status;
+}
+
+static qenc_status send_request(qenc_call *call, bool may_block, qenc_error *error) {
+    qenc_rpc_free(call->rpc);
+    call->rpc = NULL;
+    const qenc_status status =
+        qenc_rpc_create(call->link, QENC_OPERATION_BASE + call->op, &call->message.request,
+                        call->payload_bytes, &call->patience, &call->rpc, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    uint64_t written = 0;
+    for (const qenc_input *input = call->inputs; input < call->inputs + call->input_count;
+         input++) {
+        if (input->is_inline) {
+            memset(call->rpc->payload + written, 0, input->offset_bytes - written);
+            qenc_view_pack(&input->view, call->rpc->payload + input->offset_bytes);
+            written = input->offset_bytes + qenc_view_bytes(&input->view);
+        }
+    }
+    qenc_rpc_start(call->rpc, may_block);
+    return QENC_OK;
+}
+
+/* Takes over the reference to the link. */
+static qenc_status begin(qenc_link *link, qenc_op op, const qenc_operand *operands,
+                         int operand_count, const qenc_options *options, bool may_block,
+                         qenc_call **begun, qenc_error *error) {
+    qenc_call *call = calloc(1, sizeof *call);
+    if (!call) {
+        qenc_link_release(link);
+        return qenc_no_memory(error);
+    }
+    call->link = link;
+    call->op = op;
+    qenc_status status = qenc_sized_copy(&call->options, sizeof call->options, options, error);
+    call->patience =
+        qenc_patience_of(call->options.timeout_ms ? call->options.timeout_ms : link->timeout_ms);
+    call->patience.should_stop = call->options.should_stop;
+    call->patience.should_stop_context = call->options.should_stop_context;
+    if (status == QENC_OK) {
+        status = prepare(call, operands, operand_count, error);
+    }
+    if (status == QENC_OK) {
+        status = send_request(call, may_block, error);
+    }
+    if (status != QENC_OK) {
+        free_call(call);
+        return status;
+    }
+    *begun = call;
+    return QENC_OK;
+}
+
+/* A result for the host that was too large for the reply is fetched now. */
+static qenc_status bring_home(qenc_call *call, qenc_tensor **result, qenc_error *error) {
+    qenc_tensor *held = *result;
+    if (!held || !held->lease || call->link->can_map || call->options.name ||
+        call->options.placement != QENC_PLACE_HOST) {
+        return QENC_OK;
+    }
+    *result = NULL;
+    const qenc_status status = qenc_download(held, &call->patience, result, error);
+    qenc_tensor_release(held);
+    return status;
+}
+
+static qenc_status take_results(qenc_call *call, const ProtobufCMessage *reply,
+                                qenc_tensor *results[QENC_MAX_RESULTS], qenc_error *error) {
+    qenc_status status = QENC_OK;
+    for (int i = 0; status == QENC_OK && i < QENC_MAX_RESULTS; i++) {
+        Qenc__V1__Tensor **message = qenc_reply_result(reply, i);
+        if (i == 0 || (message && *message)) {
+            status = qenc_tensor_adopt(call->rpc, *message, &results[i], error);
+        }
+    }
+    for (int i = 0; status == QENC_OK && i < QENC_MAX_RESULTS; i++) {
+        status = bring_home(call, &results[i], error);
+    }
+    for (int i = 0; status != QENC_OK && i < QENC_MAX_RESULTS; i++) {
+        qenc_tensor_release(results[i]);
+        results[i] = NULL;
+    }
+    return status;
+}
+
+static void clear(qenc_tensor *results[QENC_MAX_RESULTS]) {
+    for (int i = 0; i < QENC_MAX_RESULTS; i++) {
+        results[i] = NULL;
+    }
+}
+
+qenc_status qenc_call_wait(qenc_call *call, qenc_tensor *results[QENC_MAX_RESULTS],
+                           qenc_error *error) {
+    clear(results);
+    qenc_status status = qenc_fork_check(error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    void *reply = NULL;
+    while ((status = qenc_rpc_wait(call->rpc, &call->patience, &reply, error)) != QENC_OK &&
+           qenc_rpc_should_retry(call->link, &call->patience, &status, error) &&
+           (status = send_request(call, true, error)) == QENC_OK) {
+    }
+    if (status == QENC_OK) {
+        status = take_results(call, reply, results, error);
+    }
+    if (call->options.in_place) {
+        atomic_store(&call->inputs[0].tensor->copy_is_stale, true);
+    }
+    free_call(call);
+    return status;
+}
+
+void qenc_call_cancel(qenc_call *call) {
+    if (call && qenc_fork_check(NULL) == QENC_OK) {
+        free_call(call);
+    }
+}
+
+qenc_status qenc_submit(qenc_client *client, qenc_op op, const qenc_operand *operands,
+                        int operand_count, const qenc_options *options, qenc_call **call,
+                        qenc_error *error) {
+    qenc_link *link = NULL;
+    const qenc_status status = qenc_client_link(client, &link, error);
+    return status == QENC_OK ? begin(link, op, operands, operand_count, options, false, call, error)
+                             : status;
+}
+
+qenc_status qenc_link_run(qenc_link *link, qenc_op op, const qenc_operand *operands,
+                          int operand_count, const qenc_options *options,
+                          qenc_tensor *results[QENC_MAX_RESULTS], qenc_error *error) {
+    qenc_call *call = NULL;
+    const qenc_status status =
+        begin(qenc_link_retain(link), op, operands, operand_count, options, true, &call, error);
+    return status == QENC_OK ? qenc_call_wait(call, results, error) : status;
+}
+
+qenc_status qenc_run(qenc_client *client, qenc_op op, const qenc_operand *operands,
+                     int operand_count, const qenc_options *options,
+                     qenc_tensor *results[QENC_MAX_RESULTS], qenc_error *error) {
+    clear(results);
+    qenc_link *link = NULL;
+    qenc_status status = qenc_client_link(client, &link, error);
+    if (status == QENC_OK) {
+        status = qenc_link_run(link, op, operands, operand_count, options, results, error);
+        qenc_link_release(link);
+    }
+    return status;
+}
+
+qenc_status qenc_placement_for_wire(const qenc_link *link, qenc_placement placement,
+                                    Qenc__V1__Placement *wire, qenc_error *error) {
+    switch (placement) {
+    case QENC_PLACE_DEVICE:
+        *wire = QENC__V1__PLACEMENT__DEVICE;
+        return QENC_OK;
+    case QENC_PLACE_HOST:
+        *wire = link->can_map ? QENC__V1__PLACEMENT__HOST : QENC__V1__PLACEMENT__INLINE;
+        return QENC_OK;
+    case QENC_PLACE_DEVICE_CLASSIC:
+        *wire = QENC__V1__PLACEMENT__DEVICE_CLASSIC;
+        return QENC_OK;
+    }
+    return qenc_invalid(error, "placement is %d; it must be a qenc_placement", (int)placement);
+}

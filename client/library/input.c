@@ -1,0 +1,193 @@
+/* An operand is a lease, an address (embedded), part of the frame, or a copy in staging. */
+#include "input.h"
+
+#include <stdlib.h>
+
+/* Up to here, a frame is quicker than shared memory. */
+#define LOCAL_INLINE_BYTES (32 * QENC_KIB)
+#define REMOTE_INLINE_BYTES (QENC_MAX_PAYLOAD_BYTES / QENC_MAX_OPERANDS)
+#define COSTLY_BYTES (64 * QENC_MIB)
+
+static qenc_status read_layout(qenc_input *input, const DLTensor *data, const char *field,
+                               qenc_error *error) {
+    const qenc_dtype dtype = qenc_dtype_from_dlpack(data->dtype);
+    if (dtype == QENC_DTYPE_DEFAULT) {
+        return qenc_invalid(error,
+                            "%s has DLPack type code %d with %d bits and %d lanes; it must be an 8 "
+                            "to 64-bit integer, float16, float32, float64, complex64 or complex128",
+                            field, data->dtype.code, data->dtype.bits, data->dtype.lanes);
+    }
+    if (data->ndim < 0 || (data->ndim > 0 && !data->shape)) {
+        return qenc_invalid(error, "%s has %d dimensions and no shape", field, data->ndim);
+    }
+    return qenc_view_init(&input->view, field, dtype, (size_t)data->ndim, data->shape,
+                          data->strides, error);
+}
+
+static qenc_status open_tensor(qenc_input *input, qenc_link *link, const qenc_operand *operand,
+                               const char *field, qenc_error *error) {
+    qenc_tensor *tensor = operand->tensor;
+    if (tensor->lease && tensor->link != link) {
+        return qenc_fail(
+            error, atomic_load(&tensor->link->dead) ? QENC_UNAVAILABLE : QENC_NOT_FOUND,
+            "%s is a tensor of another client, or of a connection that has ended", field);
+    }
+    input->tensor = qenc_tensor_retain(tensor);
+    input->view = tensor->view;
+    if (!operand->data) {
+        return QENC_OK;
+    }
+    const qenc_status status = read_layout(input, operand->data, field, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    input->offset_bytes = operand->data->byte_offset;
+    if (!qenc_view_fits(&input->view, input->offset_bytes, qenc_view_bytes(&tensor->view))) {
+        return qenc_invalid(error, "%s is a view that reaches outside its tensor", field);
+    }
+    input->view.data = tensor->lease ? NULL : (char *)tensor->view.data + input->offset_bytes;
+    return QENC_OK;
+}
+
+qenc_status qenc_input_open(qenc_input *input, qenc_link *link, const qenc_operand *operand,
+                            const char *field, qenc_error *error) {
+    const DLTensor *data = operand->data;
+    input->stream = operand->stream;
+    input->gpu_ordinal = -1;
+    if (operand->tensor) {
+        return open_tensor(input, link, operand, field, error);
+    }
+    const qenc_status status =
+        data ? read_layout(input, data, field, error) : qenc_invalid(error, "%s is missing", field);
+    if (status != QENC_OK || qenc_view_elements(&input->view) == 0) {
+        return status;
+    }
+    if (!data->data) {
+        return qenc_invalid(error, "%s has a NULL data pointer", field);
+    }
+    const DLDeviceType type = data->device.device_type;
+    if (type == kDLCUDA || type == kDLCUDAManaged) {
+        input->gpu_ordinal = QENC_MAX(data->device.device_id, 0);
+    } else if (type != kDLCPU && type != kDLCUDAHost) {
+        return qenc_invalid(error, "%s is on DLPack device type %d; it must be on the CPU or CUDA",
+                            field, (int)type);
+    }
+    input->view.data = (char *)data->data + data->byte_offset;
+    if ((uintptr_t)input->view.data % qenc_dtype_bytes(input->view.dtype) == 0) {
+        input->tensor = qenc_tensor_find(link, &input->view, &input->offset_bytes);
+    }
+    return QENC_OK;
+}
+
+static bool is_leased(const qenc_input *input) {
+    return input->tensor && input->tensor->lease;
+}
+
+bool qenc_input_is_costly(const qenc_input *input, const qenc_link *link) {
+    return !is_leased(input) && !link->is_embedded && qenc_view_bytes(&input->view) > COSTLY_BYTES;
+}
+
+/* A program that has the address may have queued writes to it. */
+static qenc_status wait_for_writes(const qenc_input *input, qenc_link *link, qenc_error *error) {
+    const qenc_lease *lease = input->tensor->lease;
+    pthread_mutex_lock(&link->lock);
+    qenc_gpu *gpu = lease->on_gpu && lease->exposed_as ? link->gpu : NULL;
+    pthread_mutex_unlock(&link->lock);
+    return gpu ? qenc_gpu_wait_for_stream(gpu, input->stream, error) : QENC_OK;
+}
+
+/* Leaves the data where the engine can read it, or else on the host. */
+static qenc_status send_from_gpu(qenc_input *input, qenc_link *link, qenc_patience *patience,
+                                 qenc_error *error) {
+    qenc_gpu *gpu = NULL;
+    qenc_status status = qenc_gpu_open(input->gpu_ordinal, &gpu, error);
+    const bool same_gpu =
+        link->is_gpu && link->can_map && qenc_gpu_find(link->gpu_uuid) == input->gpu_ordinal;
+    if (status != QENC_OK || (same_gpu && link->is_embedded)) {
+        return status == QENC_OK ? qenc_gpu_wait_for_stream(gpu, input->stream, error) : status;
+    }
+    const qenc_view from = input->view;
+    const uint64_t bytes = qenc_gpu_copy_bytes(&from);
+    void *to = NULL;
+    if (same_gpu) {
+        status = qenc_staging_take(link, true, bytes, patience, &input->staging, error);
+        if (status == QENC_OK) {
+            status = qenc_lease_map(link, input->staging, NULL, &to, error);
+        }
+    } else {
+        input->gpu_ordinal = -1;
+        to = input->host_copy = malloc(bytes);
+        status = to ? QENC_OK : qenc_no_memory(error);
+    }
+    if (status == QENC_OK) {
+        status = qenc_gpu_copy(gpu, input->stream, &from, to, &input->view, error);
+    }
+    input->offset_bytes = (uintptr_t)input->view.data - (uintptr_t)to;
+    return status;
+}
+
+static qenc_status send_from_host(qenc_input *input, qenc_link *link, qenc_patience *patience,
+                                  size_t *payload_bytes, qenc_error *error) {
+    const uint64_t bytes = qenc_view_bytes(&input->view);
+    input->offset_bytes = 0;
+    if (link->is_embedded && bytes > 0) {
+        return QENC_OK;
+    }
+    if (bytes <= (link->can_map ? LOCAL_INLINE_BYTES : REMOTE_INLINE_BYTES)) {
+        input->is_inline = true;
+        input->offset_bytes = qenc_round_up(*payload_bytes, QENC_FRAME_ALIGN);
+        *payload_bytes = input->offset_bytes + bytes;
+        return QENC_OK;
+    }
+    qenc_status status = qenc_staging_take(link, false, bytes, patience, &input->staging, error);
+    void *shared = NULL;
+    if (status == QENC_OK && !input->staging->region) {
+        status = qenc_upload(link, &input->view, input->staging, patience, error);
+        if (status != QENC_OK) {
+            /* Pieces may still be on their way into it, so it must not carry other input. */
+            qenc_lease_release(link, input->staging);
+            input->staging = NULL;
+        }
+    } else if (status == QENC_OK &&
+               (status = qenc_lease_map(link, input->staging, NULL, &shared, error)) == QENC_OK) {
+        qenc_view_pack(&input->view, shared);
+    }
+    input->view = qenc_view_packed(&input->view, NULL);
+    return status;
+}
+
+qenc_status qenc_input_send(qenc_input *input, qenc_link *link, qenc_patience *patience,
+                            size_t *payload_bytes, qenc_error *error) {
+    if (is_leased(input)) {
+        return wait_for_writes(input, link, error);
+    }
+    const qenc_status status =
+        input->gpu_ordinal >= 0 ? send_from_gpu(input, link, patience, error) : QENC_OK;
+    return status != QENC_OK || input->gpu_ordinal >= 0
+               ? status
+               : send_from_host(input, link, patience, payload_bytes, error);
+}
+
+void qenc_input_describe(qenc_input *input, const qenc_link *link, Qenc__V1__Operand *message) {
+    const qenc_lease *lease = is_leased(input) ? input->tensor->lease : input->staging;
+    message->dtype = (Qenc__V1__Dtype)input->view.dtype;
+    message->shape = input->view.shape;
+    message->n_shape = (size_t)input->view.ndim;
+    message->strides = input->view.strides;
+    message->n_strides = input->is_inline ? 0 : (size_t)input->view.ndim;
+    message->offset_bytes = input->offset_bytes;
+    if (lease) {
+        message->source_case = QENC__V1__OPERAND__SOURCE_TENSOR_ID;
+        message->tensor_id = lease->id;
+    } else if (link->is_embedded && !input->is_inline) {
+        message->source_case = input->gpu_ordinal >= 0 ? QENC__V1__OPERAND__SOURCE_DEVICE_ADDRESS
+                                                       : QENC__V1__OPERAND__SOURCE_HOST_ADDRESS;
+        message->host_address = (uintptr_t)input->view.data;
+    }
+}
+
+void qenc_input_close(qenc_input *input, qenc_link *link) {
+    qenc_staging_give_back(link, input->staging);
+    qenc_tensor_release(input->tensor);
+    free(input->host_copy);
+}

@@ -1,0 +1,128 @@
+/* The link's housekeeping thread. It sleeps for good when there is nothing to keep. */
+#include "rpc.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+/* A busy program's next request carries its releases for free, so they wait this long for one. */
+#define RELEASE_DELAY_MS 2
+#define STAGING_IDLE_MS 1000
+
+void qenc_keeper_wake(qenc_link *link) {
+    if (link->keeper_asleep) {
+        link->keeper_asleep = false;
+        eventfd_write(link->wake_fd, 1);
+    }
+}
+
+typedef struct keeper {
+    qenc_link *link;
+    bool has_shut_down;
+    uint64_t pinged_ns, requests_seen;
+} keeper;
+
+/* With the lock held. Returns whether to send an empty request, which carries releases too. */
+static bool tidy(keeper *k) {
+    qenc_link *link = k->link;
+    const uint64_t now_ns = qenc_now_ns();
+    qenc_regions_follow_notices(link);
+    if (atomic_load(&link->dead)) {
+        uint64_t ids[64];
+        qenc_leases_expire_staging(link, QENC_NEVER);
+        while (qenc_leases_take_ready(link, ids, QENC_COUNT(ids)) > 0) {
+        }
+        /* A reply that came just before the end may still be waiting to claim its region. */
+        if (link->closed_by_client) {
+            qenc_regions_drop_all(link);
+        }
+        return false;
+    }
+    qenc_leases_expire_staging(link, now_ns - STAGING_IDLE_MS * QENC_NS_PER_MS);
+    if (link->silence_limit_ns && now_ns - link->heard_ns > link->silence_limit_ns) {
+        atomic_store(&link->dead, true);
+        return false;
+    }
+    if (link->silence_limit_ns &&
+        now_ns - QENC_MAX(link->heard_ns, k->pinged_ns) > link->silence_limit_ns / 4) {
+        k->pinged_ns = now_ns;
+        return true;
+    }
+    const qenc_lease *oldest = TAILQ_FIRST(&link->releases);
+    return oldest && now_ns - oldest->idle_since_ns >= RELEASE_DELAY_MS * QENC_NS_PER_MS &&
+           qenc_leases_have_ready(link);
+}
+
+/* With the lock held. While requests flow it only naps, so that no caller pays to wake it. */
+static int choose_sleep_ms(keeper *k) {
+    qenc_link *link = k->link;
+    const bool active = k->requests_seen != link->last_request_id;
+    k->requests_seen = link->last_request_id;
+    if (atomic_load(&link->dead) && !k->has_shut_down) {
+        return 0;
+    }
+    link->keeper_asleep = !active && TAILQ_EMPTY(&link->releases) && LIST_EMPTY(&link->abandoned);
+    if (!link->keeper_asleep) {
+        return RELEASE_DELAY_MS;
+    }
+    const int ping_ms = link->silence_limit_ns && !k->has_shut_down
+                            ? (int)(link->silence_limit_ns / 8 / QENC_NS_PER_MS)
+                            : -1;
+    return TAILQ_EMPTY(&link->spare_staging)          ? ping_ms
+           : ping_ms < 0 || ping_ms > STAGING_IDLE_MS ? STAGING_IDLE_MS
+                                                      : ping_ms;
+}
+
+static void sleep_until_needed(const keeper *k, int timeout_ms) {
+    qenc_link *link = k->link;
+    struct pollfd events[] = {{link->wake_fd, POLLIN, 0},
+                              {k->has_shut_down ? -1 : link->notice_fd, POLLIN, 0}};
+    eventfd_t count = 0;
+    poll(events, QENC_COUNT(events), timeout_ms);
+    if (events[0].revents) {
+        eventfd_read(link->wake_fd, &count);
+    }
+    if (events[1].revents & (POLLHUP | POLLERR | POLLNVAL)) {
+        atomic_store(&link->dead, true);
+    }
+}
+
+static void *keep(void *argument) {
+    keeper k = {.link = argument};
+    qenc_link *link = k.link;
+    for (;;) {
+        if (atomic_load(&link->dead) && !k.has_shut_down) {
+            link->channel->shut_down(link->channel);
+            k.has_shut_down = true;
+        }
+        qenc_rpc_reap_abandoned(link);
+        pthread_mutex_lock(&link->lock);
+        const bool stopping = link->stopping;
+        const bool send = !stopping && tidy(&k);
+        const int timeout_ms = choose_sleep_ms(&k);
+        pthread_mutex_unlock(&link->lock);
+        if (stopping) {
+            return NULL;
+        }
+        if (send) {
+            Qenc__V1__ReleaseRequest empty = QENC__V1__RELEASE_REQUEST__INIT;
+            qenc_rpc_post(link, QENC_METHOD(RELEASE_TENSORS), &empty);
+        }
+        sleep_until_needed(&k, timeout_ms);
+    }
+}
+
+qenc_status qenc_keeper_start(qenc_link *link, qenc_error *error) {
+    link->has_keeper = qenc_thread_start(&link->keeper, "qenc-keeper", keep, link);
+    return link->has_keeper ? QENC_OK
+                            : qenc_fail(error, QENC_RESOURCE_EXHAUSTED, "cannot start a thread");
+}
+
+void qenc_keeper_stop(qenc_link *link) {
+    if (link->has_keeper) {
+        pthread_mutex_lock(&link->lock);
+        link->stopping = true;
+        pthread_mutex_unlock(&link->lock);
+        eventfd_write(link->wake_fd, 1);
+        pthread_join(link->keeper, NULL);
+    }
+}

@@ -1,0 +1,194 @@
+/* Leases: adopting, mapping and releasing them, and keeping spare ones for input. */
+#include "rpc.h"
+
+#include <stdlib.h>
+
+qenc_status qenc_reply_layout(const Qenc__V1__Tensor *message, qenc_view *layout,
+                              qenc_error *error) {
+    return message ? qenc_view_init(layout, "the reply's tensor", (qenc_dtype)message->dtype,
+                                    message->n_shape, message->shape, NULL, error)
+                   : qenc_fail(error, QENC_INTERNAL, "the reply has no tensor");
+}
+
+qenc_status qenc_lease_adopt(qenc_link *link, const Qenc__V1__Tensor *message, qenc_view *layout,
+                             qenc_lease **adopted, qenc_error *error) {
+    qenc_status status = qenc_reply_layout(message, layout, error);
+    qenc_lease *lease = status == QENC_OK ? malloc(sizeof *lease) : NULL;
+    if (!lease) {
+        return status == QENC_OK ? qenc_no_memory(error) : status;
+    }
+    *lease = (qenc_lease){.id = message->id,
+                          .bytes = qenc_view_bytes(layout),
+                          .on_gpu = message->on_gpu,
+                          .offset_bytes = message->offset_bytes};
+    if (message->region) {
+        pthread_mutex_lock(&link->lock);
+        status = qenc_region_adopt(link, message, &lease->region, error);
+        pthread_mutex_unlock(&link->lock);
+    }
+    if (status != QENC_OK) {
+        free(lease);
+        return status;
+    }
+    *adopted = lease;
+    return QENC_OK;
+}
+
+/* The embedded engine's host memory is pinned in this process, so GPU copies can still be reading
+ * it after the call that queued them has returned. */
+static bool gpu_may_use(const qenc_link *link, const qenc_lease *lease) {
+    return lease->on_gpu || (link->is_embedded && link->is_gpu);
+}
+
+qenc_status qenc_lease_map(qenc_link *link, qenc_lease *lease, qenc_tensor *tensor, void **data,
+                           qenc_error *error) {
+    qenc_gpu *gpu = NULL;
+    qenc_status status = gpu_may_use(link, lease)
+                             ? qenc_gpu_open(qenc_gpu_find(link->gpu_uuid), &gpu, error)
+                             : QENC_OK;
+    if (status != QENC_OK) {
+        return status;
+    }
+    pthread_mutex_lock(&link->lock);
+    if (gpu && !link->gpu) {
+        link->gpu = gpu;
+    }
+    status = qenc_region_map(link, lease->region, error);
+    if (status == QENC_OK) {
+        *data = (char *)lease->region->base + lease->offset_bytes;
+    }
+    if (status == QENC_OK && tensor && !lease->exposed_as) {
+        lease->exposed_as = tensor;
+        LIST_INSERT_HEAD(&lease->region->exposed_leases, lease, in_region);
+    }
+    pthread_mutex_unlock(&link->lock);
+    return status;
+}
+
+/* With the lock held. */
+static void enqueue(qenc_link *link, qenc_lease_queue *queue, qenc_lease *lease) {
+    lease->idle_since_ns = qenc_now_ns();
+    TAILQ_INSERT_TAIL(queue, lease, in_queue);
+    qenc_keeper_wake(link);
+}
+
+void qenc_lease_release(qenc_link *link, qenc_lease *lease) {
+    /* A framework drops a tensor long before the kernels that read it have run. */
+    if (lease->exposed_as && gpu_may_use(link, lease)) {
+        lease->fence = qenc_gpu_fence(link->gpu);
+    }
+    pthread_mutex_lock(&link->lock);
+    if (lease->exposed_as) {
+        LIST_REMOVE(lease, in_region);
+    }
+    enqueue(link, &link->releases, lease);
+    pthread_mutex_unlock(&link->lock);
+}
+
+static bool is_ready(qenc_link *link, qenc_lease *lease, bool wait) {
+    if (lease->fence && qenc_gpu_fence_passed(link->gpu, lease->fence, wait)) {
+        lease->fence = NULL;
+    }
+    return !lease->fence;
+}
+
+static uint64_t forget(qenc_link *link, qenc_lease *lease) {
+    const uint64_t id = lease->id;
+    TAILQ_REMOVE(&link->releases, lease, in_queue);
+    if (lease->region) {
+        qenc_region_release(link, lease->region);
+    }
+    free(lease);
+    return id;
+}
+
+/* Fences pass in the order they were made, so none after a pending one is worth asking. */
+static qenc_lease *next_ready(qenc_link *link, qenc_lease *from, bool *blocked) {
+    for (; from; from = TAILQ_NEXT(from, in_queue)) {
+        if (*blocked ? !from->fence : is_ready(link, from, false)) {
+            return from;
+        }
+        *blocked = true;
+    }
+    return NULL;
+}
+
+bool qenc_leases_have_ready(qenc_link *link) {
+    bool blocked = false;
+    return next_ready(link, TAILQ_FIRST(&link->releases), &blocked);
+}
+
+size_t qenc_leases_take_ready(qenc_link *link, uint64_t *ids, size_t room) {
+    size_t count = 0;
+    bool blocked = false;
+    for (qenc_lease *lease = TAILQ_FIRST(&link->releases), *next;
+         count < room && (lease = next_ready(link, lease, &blocked)); lease = next) {
+        next = TAILQ_NEXT(lease, in_queue);
+        ids[count++] = forget(link, lease);
+    }
+    return count;
+}
+
+void qenc_leases_expire_staging(qenc_link *link, uint64_t idle_before_ns) {
+    for (qenc_lease *oldest;
+         (oldest = TAILQ_FIRST(&link->spare_staging)) && oldest->idle_since_ns < idle_before_ns;) {
+        TAILQ_REMOVE(&link->spare_staging, oldest, in_queue);
+        enqueue(link, &link->releases, oldest);
+    }
+}
+
+void qenc_leases_destroy(qenc_link *link) {
+    qenc_leases_expire_staging(link, QENC_NEVER);
+    for (qenc_lease *lease = TAILQ_FIRST(&link->releases), *next; lease; lease = next) {
+        next = TAILQ_NEXT(lease, in_queue);
+        is_ready(link, lease, true);
+        forget(link, lease);
+    }
+}
+
+/* The most recently used that fits without much waste, so that the others can expire. */
+static qenc_lease *take_spare(qenc_link *link, bool on_gpu, uint64_t bytes) {
+    qenc_lease *lease = NULL;
+    pthread_mutex_lock(&link->lock);
+    TAILQ_FOREACH_REVERSE(lease, &link->spare_staging, qenc_lease_queue, in_queue) {
+        if (lease->on_gpu == on_gpu && lease->bytes >= bytes && lease->bytes / 4 <= bytes) {
+            TAILQ_REMOVE(&link->spare_staging, lease, in_queue);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&link->lock);
+    return lease;
+}
+
+qenc_status qenc_staging_take(qenc_link *link, bool on_gpu, uint64_t bytes, qenc_patience *patience,
+                              qenc_lease **lease, qenc_error *error) {
+    int64_t length = (int64_t)qenc_round_up(QENC_MAX(bytes, 1), 64 * QENC_KIB);
+    *lease = take_spare(link, on_gpu, (uint64_t)length);
+    if (*lease) {
+        return QENC_OK;
+    }
+    Qenc__V1__AllocateRequest request = QENC__V1__ALLOCATE_REQUEST__INIT;
+    request.dtype = QENC__V1__DTYPE__UINT8;
+    request.shape = &length;
+    request.n_shape = 1;
+    request.placement = on_gpu ? QENC__V1__PLACEMENT__DEVICE : QENC__V1__PLACEMENT__HOST;
+    request.staging = true;
+    qenc_rpc *rpc = NULL;
+    Qenc__V1__AllocateReply *reply = NULL;
+    qenc_view layout;
+    qenc_status status = qenc_rpc_call(link, QENC_METHOD(ALLOCATE), &request, patience, &rpc,
+                                       (void **)&reply, error);
+    if (status == QENC_OK) {
+        status = qenc_lease_adopt(link, reply->tensor, &layout, lease, error);
+    }
+    qenc_rpc_free(rpc);
+    return status;
+}
+
+void qenc_staging_give_back(qenc_link *link, qenc_lease *lease) {
+    if (lease) {
+        pthread_mutex_lock(&link->lock);
+        enqueue(link, &link->spare_staging, lease);
+        pthread_mutex_unlock(&link->lock);
+    }
+}

@@ -1,0 +1,208 @@
+/* Opens and closes links. */
+#include "rpc.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define CONNECT_TIMEOUT_MS 10000
+#define ATTACH_TIMEOUT_MS 5000
+/* A local daemon answers Hello at once, unless its nng has just stopped accepting. */
+#define FIRST_HELLO_TIMEOUT_MS 600
+
+static qenc_status read_token(const char *path, char token[static 1024], qenc_error *error) {
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        return qenc_invalid(error, "cannot read token_file %s: %s", path, strerror(errno));
+    }
+    const int found = fscanf(file, "%1023s", token);
+    fclose(file);
+    return found == 1 ? QENC_OK : qenc_invalid(error, "token_file %s holds no token", path);
+}
+
+/* Without this socket, as where only the first one was mounted, all goes through frames. */
+static void attach(qenc_link *link, const char *path, ProtobufCBinaryData key) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s" QENC_DESCRIPTOR_SUFFIX, path);
+    link->notice_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct pollfd answer = {link->notice_fd, POLLIN, 0};
+    qenc_notice notice = {0};
+    int fd = -1;
+    link->can_map = link->notice_fd >= 0 &&
+                    connect(link->notice_fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+                    send(link->notice_fd, key.data, key.len, MSG_NOSIGNAL) > 0 &&
+                    TEMP_FAILURE_RETRY(poll(&answer, 1, ATTACH_TIMEOUT_MS)) == 1 &&
+                    qenc_notice_receive(link->notice_fd, &notice, &fd) == 1 &&
+                    notice.kind == QENC_NOTICE_ATTACHED;
+    if (!link->can_map && link->notice_fd >= 0) {
+        link->notice_fd = -1;
+        close(answer.fd);
+    }
+}
+
+static qenc_status greet(qenc_link *link, const qenc_client_options *options, uint32_t timeout_ms,
+                         qenc_error *error) {
+    char token[1024] = "";
+    const bool remote = !link->is_embedded && !qenc_ipc_path(link->url);
+    qenc_status status =
+        remote && options->token_file ? read_token(options->token_file, token, error) : QENC_OK;
+    if (status != QENC_OK) {
+        return status;
+    }
+    Qenc__V1__HelloRequest request = QENC__V1__HELLO_REQUEST__INIT;
+    request.protocol_version = QENC_PROTOCOL_VERSION;
+    request.token = token;
+    qenc_patience patience = qenc_patience_of(timeout_ms);
+    qenc_rpc *rpc = NULL;
+    Qenc__V1__HelloReply *reply = NULL;
+    status =
+        qenc_rpc_call(link, QENC_METHOD(HELLO), &request, &patience, &rpc, (void **)&reply, error);
+    if (status == QENC_OK) {
+        link->is_gpu = reply->device_uuid.len == QENC_UUID_BYTES;
+        if (link->is_gpu) {
+            memcpy(link->gpu_uuid, reply->device_uuid.data, QENC_UUID_BYTES);
+        }
+        link->silence_limit_ns = reply->silence_limit_ms * QENC_NS_PER_MS;
+        link->heard_ns = qenc_now_ns();
+        if (qenc_ipc_path(link->url) && reply->descriptor_key.len > 0) {
+            attach(link, qenc_ipc_path(link->url), reply->descriptor_key);
+        }
+    }
+    qenc_rpc_free(rpc);
+    return status;
+}
+
+static void destroy(qenc_link *link) {
+    qenc_keeper_stop(link);
+    atomic_store(&link->dead, true);
+    if (link->channel) {
+        link->channel->shut_down(link->channel);
+        pthread_mutex_lock(&link->lock);
+        while (link->requests_in_flight > 0) {
+            pthread_cond_wait(&link->changed, &link->lock);
+        }
+        pthread_mutex_unlock(&link->lock);
+        qenc_rpc_reap_abandoned(link);
+        qenc_leases_destroy(link);
+        qenc_regions_drop_all(link);
+        link->channel->destroy(link->channel);
+    }
+    qenc_fork_unregister(link);
+    if (link->notice_fd >= 0) {
+        close(link->notice_fd);
+    }
+    if (link->wake_fd >= 0) {
+        close(link->wake_fd);
+    }
+    pthread_cond_destroy(&link->changed);
+    free(link->url);
+    free(link);
+}
+
+static qenc_link *allocate(const char *url, const qenc_client_options *options) {
+    qenc_link *link = malloc(sizeof *link);
+    if (!link) {
+        return NULL;
+    }
+    *link = (qenc_link){.references = 1,
+                        .url = strdup(url),
+                        .timeout_ms = options->timeout_ms,
+                        .is_embedded = qenc_embedded_query(url),
+                        .can_map = qenc_embedded_query(url),
+                        .may_spin = qenc_has_cores_to_spin(),
+                        .notice_fd = -1,
+                        .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
+    qenc_cond_init(&link->changed);
+    TAILQ_INIT(&link->releases);
+    TAILQ_INIT(&link->spare_staging);
+    qenc_fork_register(link);
+    if (!link->url || link->wake_fd < 0) {
+        destroy(link);
+        return NULL;
+    }
+    return link;
+}
+
+static qenc_status connect_once(qenc_link *link, const qenc_client_options *options,
+                                uint32_t timeout_ms, uint32_t hello_timeout_ms, qenc_error *error) {
+    qenc_status status =
+        link->is_embedded
+            ? qenc_embedded_channel_open(qenc_embedded_query(link->url), options->device,
+                                         &link->channel, error)
+            : qenc_nng_channel_open(link->url, options, qenc_deadline_ns(qenc_now_ns(), timeout_ms),
+                                    qenc_link_mark_dead, link, &link->channel, error);
+    if (status == QENC_OK) {
+        status = greet(link, options, hello_timeout_ms, error);
+    }
+    return status == QENC_OK ? qenc_keeper_start(link, error) : status;
+}
+
+qenc_status qenc_link_open(const char *url, const qenc_client_options *options, qenc_link **opened,
+                           bool *absent, qenc_error *error) {
+    const uint32_t timeout_ms = options->timeout_ms ? options->timeout_ms : CONNECT_TIMEOUT_MS;
+    uint32_t left_ms = timeout_ms;
+    for (uint32_t try_ms = qenc_ipc_path(url) ? FIRST_HELLO_TIMEOUT_MS : left_ms;; try_ms *= 2) {
+        qenc_link *link = allocate(url, options);
+        if (!link) {
+            return qenc_fail(error, QENC_RESOURCE_EXHAUSTED, "out of memory or file descriptors");
+        }
+        try_ms = QENC_MIN(try_ms, left_ms);
+        const qenc_status status = connect_once(link, options, left_ms, try_ms, error);
+        if (status == QENC_OK) {
+            *opened = link;
+            return QENC_OK;
+        }
+        *absent = status == QENC_UNAVAILABLE && !link->channel;
+        const bool unanswered =
+            link->channel && (status == QENC_DEADLINE_EXCEEDED || atomic_load(&link->dead));
+        destroy(link);
+        left_ms -= try_ms;
+        if (unanswered && left_ms == 0) {
+            return qenc_fail(error, QENC_UNAVAILABLE, "the daemon at %s does not answer", url);
+        }
+        if (!unanswered) {
+            return status;
+        }
+    }
+}
+
+qenc_link *qenc_link_retain(qenc_link *link) {
+    atomic_fetch_add(&link->references, 1);
+    return link;
+}
+
+void qenc_link_release(qenc_link *link) {
+    if (link && atomic_fetch_sub(&link->references, 1) == 1) {
+        destroy(link);
+    }
+}
+
+void qenc_link_mark_dead(void *argument) {
+    qenc_link *link = argument;
+    atomic_store(&link->dead, true);
+    eventfd_write(link->wake_fd, 1);
+}
+
+/* The embedded engine stays up while tensors do, since their memory is its own. */
+void qenc_link_close(qenc_link *link) {
+    pthread_mutex_lock(&link->lock);
+    link->closed_by_client = true;
+    pthread_mutex_unlock(&link->lock);
+    if (!link->is_embedded) {
+        qenc_link_mark_dead(link);
+    }
+    qenc_link_release(link);
+}
+
+qenc_status qenc_link_gone(qenc_link *link, qenc_error *error) {
+    return qenc_fail(
+        error, QENC_UNAVAILABLE,
+        "the connection to %s has ended: the daemon went away or the client was closed", link->url);
+}

@@ -1,0 +1,328 @@
+/* Sends requests, waits for replies within the caller's patience, and retries when that can help.
+ */
+#include "rpc.h"
+
+#include <stdlib.h>
+
+#define MAX_RELEASES_PER_REQUEST 1024
+#define ASK_TO_STOP_NS (50 * QENC_NS_PER_MS)
+/* Most small replies come sooner than a sleeping thread would wake. */
+#define SPIN_NS 300000
+/* How long a call with no timeout tries while the daemon is busy. */
+#define BUSY_LIMIT_NS (10 * QENC_NS_PER_S)
+
+/* With the lock held: waits for a change, or until `until_ns`. */
+static qenc_status wait_for_change(qenc_link *link, qenc_patience *patience, uint64_t until_ns,
+                                   qenc_error *error) {
+    const uint64_t now_ns = qenc_now_ns();
+    if (now_ns >= patience->deadline_ns) {
+        return qenc_fail(error, QENC_DEADLINE_EXCEEDED, "the timeout of %u ms has passed",
+                         patience->timeout_ms);
+    }
+    const uint64_t ask_ns =
+        patience->should_stop ? patience->asked_ns + ASK_TO_STOP_NS : QENC_NEVER;
+    if (now_ns >= ask_ns) {
+        patience->asked_ns = now_ns;
+        pthread_mutex_unlock(&link->lock);
+        const bool stop = patience->should_stop(patience->should_stop_context);
+        pthread_mutex_lock(&link->lock);
+        return stop ? qenc_fail(error, QENC_CANCELLED, "the call was interrupted") : QENC_OK;
+    }
+    const struct timespec until =
+        qenc_timespec(QENC_MIN(QENC_MIN(until_ns, ask_ns), patience->deadline_ns));
+    pthread_cond_timedwait(&link->changed, &link->lock, &until);
+    return QENC_OK;
+}
+
+static uint8_t *reply_buffer(qenc_exchange *exchange, size_t bytes) {
+    qenc_rpc *rpc = (qenc_rpc *)exchange;
+    rpc->reply_size = bytes;
+    rpc->reply_bytes = malloc(bytes);
+    return rpc->reply_bytes;
+}
+
+static void on_done(qenc_exchange *exchange) {
+    qenc_rpc *rpc = (qenc_rpc *)exchange;
+    qenc_link *link = rpc->link;
+    pthread_mutex_lock(&link->lock);
+    link->requests_in_flight--;
+    link->releases_in_flight -= rpc->carries_releases;
+    if (link->silence_limit_ns) {
+        link->heard_ns = qenc_now_ns();
+    }
+    if (rpc->is_abandoned) {
+        qenc_keeper_wake(link);
+    }
+    atomic_store(&rpc->done, true);
+    pthread_cond_broadcast(&link->changed);
+    pthread_mutex_unlock(&link->lock);
+}
+
+static uint32_t remaining_ms(const qenc_patience *patience) {
+    if (!patience || patience->deadline_ns == QENC_NEVER) {
+        return 0;
+    }
+    const uint64_t left_ns = patience->deadline_ns - QENC_MIN(patience->deadline_ns, qenc_now_ns());
+    return (uint32_t)QENC_MIN(left_ns / QENC_NS_PER_MS + 1, UINT32_MAX);
+}
+
+static qenc_status check_header(const Qenc__V1__Request *request, qenc_error *error) {
+    const size_t limit = QENC_MAX_HEADER_BYTES - 12 * MAX_RELEASES_PER_REQUEST;
+    const size_t bytes = protobuf_c_message_get_packed_size(&request->base);
+    return bytes <= limit
+               ? QENC_OK
+               : qenc_invalid(error, "the options take %zu bytes; the limit is %zu", bytes, limit);
+}
+
+qenc_status qenc_rpc_create(qenc_link *link, unsigned method, void *message, size_t payload_bytes,
+                            qenc_patience *patience, qenc_rpc **created, qenc_error *error) {
+    uint64_t releases[MAX_RELEASES_PER_REQUEST];
+    Qenc__V1__Request request = QENC__V1__REQUEST__INIT;
+    qenc_request_set_method(&request, method, message);
+    qenc_status status = check_header(&request, error);
+    pthread_mutex_lock(&link->lock);
+    while (status == QENC_OK && patience &&
+           link->requests_in_flight >= QENC_MAX_REQUESTS_IN_FLIGHT) {
+        status = wait_for_change(link, patience, QENC_NEVER, error);
+    }
+    if (status != QENC_OK || atomic_load(&link->dead)) {
+        pthread_mutex_unlock(&link->lock);
+        return status != QENC_OK ? status : qenc_link_gone(link, error);
+    }
+    request.id = ++link->last_request_id;
+    request.timeout_ms = remaining_ms(patience);
+    request.release = releases;
+    request.n_release = qenc_leases_take_ready(link, releases, QENC_COUNT(releases));
+    const size_t bytes = qenc_frame_head_bytes(&request.base) + payload_bytes;
+    qenc_rpc *rpc = malloc(sizeof *rpc + bytes);
+    link->requests_in_flight += rpc != NULL;
+    link->releases_in_flight += rpc && request.n_release > 0;
+    pthread_mutex_unlock(&link->lock);
+    if (!rpc) {
+        return qenc_no_memory(error);
+    }
+    *rpc = (qenc_rpc){.exchange = {rpc->request, bytes, false, reply_buffer, on_done},
+                      .link = link,
+                      .id = request.id,
+                      .method = method,
+                      .carries_releases = request.n_release > 0};
+    rpc->payload = qenc_frame_write_head(&request.base, rpc->request);
+    *created = rpc;
+    return QENC_OK;
+}
+
+void qenc_rpc_start(qenc_rpc *rpc, bool may_block) {
+    rpc->link->channel->start(rpc->link->channel, &rpc->exchange, may_block);
+}
+
+static qenc_status wait_until_done(qenc_rpc *rpc, qenc_patience *patience, qenc_error *error) {
+    qenc_link *link = rpc->link;
+    if (link->may_spin && !atomic_load(&rpc->done)) {
+        const uint64_t until_ns = qenc_now_ns() + SPIN_NS;
+        while (!atomic_load(&rpc->done) && qenc_now_ns() < until_ns) {
+        }
+    }
+    qenc_status status = QENC_OK;
+    pthread_mutex_lock(&link->lock);
+    while (status == QENC_OK && !atomic_load(&rpc->done)) {
+        status = wait_for_change(link, patience, QENC_NEVER, error);
+    }
+    pthread_mutex_unlock(&link->lock);
+    return status;
+}
+
+static qenc_status read_reply(qenc_rpc *rpc, void **message, qenc_error *error) {
+    if (!rpc->reply_bytes) {
+        qenc_link_mark_dead(rpc->link);
+        return qenc_link_gone(rpc->link, error);
+    }
+    const qenc_status status = qenc_frame_parse(rpc->reply_bytes, rpc->reply_size,
+                                                &qenc__v1__reply__descriptor, &rpc->reply, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    const Qenc__V1__Reply *reply = (const Qenc__V1__Reply *)rpc->reply.header;
+    if (reply->status != QENC__V1__STATUS__OK) {
+        return qenc_fail(error, (qenc_status)reply->status, "%s", reply->message);
+    }
+    *message = qenc_reply_method(reply);
+    return *message && reply->method_case == rpc->method
+               ? QENC_OK
+               : qenc_fail(error, QENC_INTERNAL, "the reply is to another method");
+}
+
+qenc_status qenc_rpc_wait(qenc_rpc *rpc, qenc_patience *patience, void **message,
+                          qenc_error *error) {
+    qenc_status status = wait_until_done(rpc, patience, error);
+    if (status == QENC_OK) {
+        status = read_reply(rpc, message, error);
+    }
+    /* The engine knows only what was left of the timeout. */
+    return status == QENC_DEADLINE_EXCEEDED
+               ? qenc_fail(error, QENC_DEADLINE_EXCEEDED, "the timeout of %u ms has passed",
+                           patience->timeout_ms)
+               : status;
+}
+
+/* Of an rpc that has ended. If nobody has read its reply, nobody has its leases either. */
+static void destroy(qenc_rpc *rpc) {
+    void *message = NULL;
+    if (!rpc->reply.header && rpc->reply_bytes && read_reply(rpc, &message, NULL) == QENC_OK) {
+        for (int i = 0; i < QENC_MAX_RESULTS; i++) {
+            Qenc__V1__Tensor **result = qenc_reply_result(message, i);
+            qenc_view layout;
+            qenc_lease *lease = NULL;
+            if (result && *result && (*result)->id &&
+                qenc_lease_adopt(rpc->link, *result, &layout, &lease, NULL) == QENC_OK) {
+                qenc_lease_release(rpc->link, lease);
+            }
+        }
+    }
+    for (int i = 0; i < QENC_MAX_OPERANDS; i++) {
+        qenc_staging_give_back(rpc->link, rpc->staging[i]);
+    }
+    protobuf_c_message_free_unpacked(rpc->reply.header, NULL);
+    free(rpc->reply_bytes);
+    free(rpc);
+}
+
+static void abandon(qenc_rpc *rpc) {
+    qenc_link *link = rpc->link;
+    pthread_mutex_lock(&link->lock);
+    rpc->is_abandoned = true;
+    LIST_INSERT_HEAD(&link->abandoned, rpc, in_abandoned);
+    if (atomic_load(&rpc->done)) {
+        qenc_keeper_wake(link);
+    }
+    pthread_mutex_unlock(&link->lock);
+}
+
+void qenc_rpc_post(qenc_link *link, unsigned method, void *message) {
+    qenc_rpc *rpc = NULL;
+    if (qenc_rpc_create(link, method, message, 0, NULL, &rpc, NULL) == QENC_OK) {
+        qenc_rpc_start(rpc, true);
+        abandon(rpc);
+    }
+}
+
+void qenc_rpc_free(qenc_rpc *rpc) {
+    if (!rpc) {
+        return;
+    }
+    if (!atomic_load(&rpc->done)) {
+        atomic_store(&rpc->exchange.cancelled, true);
+        Qenc__V1__CancelRequest cancel = QENC__V1__CANCEL_REQUEST__INIT;
+        cancel.request_id = rpc->id;
+        qenc_rpc_post(rpc->link, QENC_METHOD(CANCEL), &cancel);
+        if (!rpc->link->is_embedded) {
+            abandon(rpc);
+            return;
+        }
+        /* The engine is reading the caller's own memory. */
+        qenc_patience endless = qenc_patience_of(0);
+        wait_until_done(rpc, &endless, NULL);
+    }
+    destroy(rpc);
+}
+
+void qenc_rpc_reap_abandoned(qenc_link *link) {
+    for (;;) {
+        pthread_mutex_lock(&link->lock);
+        qenc_rpc *rpc = LIST_FIRST(&link->abandoned);
+        while (rpc && !atomic_load(&rpc->done)) {
+            rpc = LIST_NEXT(rpc, in_abandoned);
+        }
+        if (rpc) {
+            LIST_REMOVE(rpc, in_abandoned);
+        }
+        pthread_mutex_unlock(&link->lock);
+        if (!rpc) {
+            return;
+        }
+        destroy(rpc);
+    }
+}
+
+qenc_status qenc_rpc_settle_releases(qenc_link *link, qenc_patience *patience, uint64_t until_ns,
+                                     qenc_error *error) {
+    qenc_status status = QENC_OK;
+    qenc_rpc_reap_abandoned(link);
+    pthread_mutex_lock(&link->lock);
+    const uint64_t began_ns = qenc_now_ns();
+    for (uint64_t now_ns = began_ns; status == QENC_OK && now_ns < until_ns;
+         now_ns = qenc_now_ns()) {
+        const qenc_lease *oldest = TAILQ_FIRST(&link->releases);
+        if ((!oldest || oldest->idle_since_ns > began_ns) && link->releases_in_flight == 0) {
+            break;
+        }
+        status = wait_for_change(link, patience, now_ns + QENC_NS_PER_MS, error);
+    }
+    pthread_mutex_unlock(&link->lock);
+    return status;
+}
+
+/* Releases that are on their way, and spare staging, count against the quota until they arrive. */
+static bool make_room(qenc_link *link, qenc_patience *patience) {
+    if (patience->made_room) {
+        return false;
+    }
+    patience->made_room = true;
+    pthread_mutex_lock(&link->lock);
+    qenc_leases_expire_staging(link, QENC_NEVER);
+    pthread_mutex_unlock(&link->lock);
+    return true;
+}
+
+static bool back_off(qenc_link *link, qenc_patience *patience, qenc_status *status,
+                     qenc_error *error) {
+    const uint64_t now_ns = qenc_now_ns();
+    if (patience->refusals == 0) {
+        patience->busy_since_ns = now_ns;
+    }
+    /* From 1 to 100 ms, spread by the clock so that clients do not come back together. */
+    const uint64_t step_ns = QENC_NS_PER_MS << QENC_MIN(patience->refusals, 6);
+    const uint64_t until_ns = now_ns + step_ns + now_ns % (step_ns / 2);
+    patience->refusals++;
+    if (until_ns >= (patience->deadline_ns == QENC_NEVER ? patience->busy_since_ns + BUSY_LIMIT_NS
+                                                         : patience->deadline_ns)) {
+        return false;
+    }
+    qenc_status waited = QENC_OK;
+    pthread_mutex_lock(&link->lock);
+    while (waited == QENC_OK && qenc_now_ns() < until_ns) {
+        waited = wait_for_change(link, patience, until_ns, error);
+    }
+    pthread_mutex_unlock(&link->lock);
+    *status = waited == QENC_OK ? *status : waited;
+    return waited == QENC_OK;
+}
+
+bool qenc_rpc_should_retry(qenc_link *link, qenc_patience *patience, qenc_status *status,
+                           qenc_error *error) {
+    if (*status == QENC_ABORTED) {
+        return back_off(link, patience, status, error);
+    }
+    if (*status != QENC_RESOURCE_EXHAUSTED || !make_room(link, patience)) {
+        return false;
+    }
+    const qenc_status settled =
+        qenc_rpc_settle_releases(link, patience, qenc_now_ns() + BUSY_LIMIT_NS, error);
+    *status = settled == QENC_OK ? *status : settled;
+    return settled == QENC_OK;
+}
+
+qenc_status qenc_rpc_call(qenc_link *link, unsigned method, void *message, qenc_patience *patience,
+                          qenc_rpc **rpc, void **reply, qenc_error *error) {
+    qenc_status status = QENC_OK;
+    *rpc = NULL;
+    do {
+        qenc_rpc_free(*rpc);
+        *rpc = NULL;
+        status = qenc_rpc_create(link, method, message, 0, patience, rpc, error);
+        if (status == QENC_OK) {
+            qenc_rpc_start(*rpc, true);
+            status = qenc_rpc_wait(*rpc, patience, reply, error);
+        }
+    } while (status != QENC_OK && qenc_rpc_should_retry(link, patience, &status, error));
+    return status;
+}

@@ -1,0 +1,255 @@
+/* Tensors: their memory in this process, and DLPack. */
+#include "tensor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static qenc_tensor *allocate(qenc_link *link, const qenc_view *layout) {
+    qenc_tensor *tensor = malloc(sizeof *tensor);
+    if (tensor) {
+        *tensor = (qenc_tensor){.references = 1,
+                                .link = qenc_link_retain(link),
+                                .view = qenc_view_packed(layout, NULL)};
+    }
+    return tensor;
+}
+
+qenc_status qenc_tensor_create_plain(qenc_link *link, const qenc_view *layout,
+                                     qenc_tensor **created, qenc_error *error) {
+    qenc_tensor *tensor = allocate(link, layout);
+    if (!tensor || !(tensor->view.data =
+                         aligned_alloc(256, qenc_round_up(qenc_view_bytes(layout) + 1, 256)))) {
+        qenc_tensor_release(tensor);
+        return qenc_no_memory(error);
+    }
+    *created = tensor;
+    return QENC_OK;
+}
+
+static qenc_status adopt_inline(const qenc_rpc *rpc, const Qenc__V1__Tensor *message,
+                                qenc_tensor **tensor, qenc_error *error) {
+    qenc_view layout;
+    const uint8_t *data = NULL;
+    qenc_status status = qenc_rpc_inline_data(rpc, message, &layout, &data, error);
+    if (status == QENC_OK) {
+        status = qenc_tensor_create_plain(rpc->link, &layout, tensor, error);
+    }
+    if (status == QENC_OK) {
+        memcpy((*tensor)->view.data, data, qenc_view_bytes(&layout));
+        (*tensor)->big_order = message->big_order;
+    }
+    return status;
+}
+
+qenc_status qenc_tensor_adopt(const qenc_rpc *rpc, const Qenc__V1__Tensor *message,
+                              qenc_tensor **adopted, qenc_error *error) {
+    if (!message || message->id == 0) {
+        return adopt_inline(rpc, message, adopted, error);
+    }
+    qenc_view layout;
+    qenc_lease *lease = NULL;
+    const qenc_status status = qenc_lease_adopt(rpc->link, message, &layout, &lease, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    qenc_tensor *tensor = allocate(rpc->link, &layout);
+    if (!tensor) {
+        qenc_lease_release(rpc->link, lease);
+        return qenc_no_memory(error);
+    }
+    tensor->lease = lease;
+    tensor->big_order = message->big_order;
+    *adopted = tensor;
+    return QENC_OK;
+}
+
+qenc_tensor *qenc_tensor_retain(qenc_tensor *tensor) {
+    atomic_fetch_add(&tensor->references, 1);
+    return tensor;
+}
+
+void qenc_tensor_release(qenc_tensor *tensor) {
+    while (tensor && qenc_fork_check(NULL) == QENC_OK &&
+           atomic_fetch_sub(&tensor->references, 1) == 1) {
+        qenc_tensor *next = tensor->older_copy ? tensor->older_copy : atomic_load(&tensor->copy);
+        if (tensor->lease) {
+            qenc_lease_release(tensor->link, tensor->lease);
+        }
+        qenc_link_release(tensor->link);
+        free(tensor->view.data);
+        free(tensor);
+        tensor = next;
+    }
+}
+
+/* Another thread may be in the middle of its last release. */
+static bool retain_if_alive(qenc_tensor *tensor) {
+    unsigned count = atomic_load(&tensor->references);
+    while (count > 0 && !atomic_compare_exchange_weak(&tensor->references, &count, count + 1)) {
+    }
+    return count > 0;
+}
+
+qenc_tensor *qenc_tensor_find(qenc_link *link, const qenc_view *view, uint64_t *offset_bytes) {
+    int64_t low = 0;
+    int64_t high = 0;
+    qenc_view_span(view, &low, &high);
+    const uintptr_t first = (uintptr_t)view->data + (uintptr_t)low;
+    const uintptr_t end = (uintptr_t)view->data + (uintptr_t)high;
+    qenc_tensor *found = NULL;
+    pthread_mutex_lock(&link->lock);
+    qenc_region *region = LIST_FIRST(&link->regions);
+    while (region && (!region->base || first - (uintptr_t)region->base >= region->bytes)) {
+        region = LIST_NEXT(region, in_link);
+    }
+    for (qenc_lease *lease = region ? LIST_FIRST(&region->exposed_leases) : NULL; lease && !found;
+         lease = LIST_NEXT(lease, in_region)) {
+        const uintptr_t start = (uintptr_t)region->base + lease->offset_bytes;
+        if (first >= start && end <= start + lease->bytes && retain_if_alive(lease->exposed_as)) {
+            found = lease->exposed_as;
+            *offset_bytes = (uintptr_t)view->data - start;
+        }
+    }
+    pthread_mutex_unlock(&link->lock);
+    return found;
+}
+
+qenc_dtype qenc_tensor_dtype(const qenc_tensor *tensor) {
+    return tensor->view.dtype;
+}
+
+int qenc_tensor_ndim(const qenc_tensor *tensor) {
+    return tensor->view.ndim;
+}
+
+const int64_t *qenc_tensor_shape(const qenc_tensor *tensor) {
+    return tensor->view.shape;
+}
+
+DLDevice qenc_tensor_device(const qenc_tensor *tensor) {
+    const qenc_lease *lease = tensor->lease;
+    const bool reachable = lease && lease->on_gpu && (lease->region || tensor->link->can_map);
+    const int ordinal =
+        reachable && qenc_fork_check(NULL) == QENC_OK ? qenc_gpu_find(tensor->link->gpu_uuid) : -1;
+    return ordinal < 0 ? (DLDevice){kDLCPU, 0} : (DLDevice){kDLCUDA, ordinal};
+}
+
+static qenc_status copy_to(qenc_tensor *tensor, qenc_placement placement, qenc_tensor **copy,
+                           qenc_error *error) {
+    if (!tensor->link->can_map) {
+        qenc_patience patience = qenc_patience_of(tensor->link->timeout_ms);
+        return qenc_download(tensor, &patience, copy, error);
+    }
+    const qenc_options options = {.size = sizeof options, .placement = placement};
+    qenc_tensor *results[QENC_MAX_RESULTS] = {NULL};
+    const qenc_status status = qenc_link_run(
+        tensor->link, QENC_OP_PUT, &(qenc_operand){.tensor = tensor}, 1, &options, results, error);
+    *copy = results[0];
+    return status;
+}
+
+/* The tensor whose memory stands for this one's: itself, or a copy that it keeps. */
+static qenc_status find_mappable(qenc_tensor *tensor, bool on_gpu, qenc_tensor **mappable,
+                                 qenc_error *error) {
+    const qenc_lease *lease = tensor->lease;
+    *mappable =
+        !lease || (lease->region && lease->on_gpu == on_gpu) ? tensor : atomic_load(&tensor->copy);
+    if (*mappable == tensor || (*mappable && !atomic_load(&tensor->copy_is_stale))) {
+        return QENC_OK;
+    }
+    qenc_tensor *fresh = NULL;
+    const qenc_status status =
+        copy_to(tensor, on_gpu ? QENC_PLACE_DEVICE : QENC_PLACE_HOST, &fresh, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    fresh->older_copy = atomic_load(&tensor->copy);
+    while (!atomic_compare_exchange_weak(&tensor->copy, &fresh->older_copy, fresh)) {
+    }
+    atomic_store(&tensor->copy_is_stale, false);
+    *mappable = fresh;
+    return QENC_OK;
+}
+
+qenc_status qenc_tensor_map(qenc_tensor *tensor, DLTensor *view, qenc_error *error) {
+    const DLDevice device = qenc_tensor_device(tensor);
+    qenc_tensor *mappable = NULL;
+    qenc_status status = qenc_fork_check(error);
+    if (status == QENC_OK) {
+        status = find_mappable(tensor, device.device_type == kDLCUDA, &mappable, error);
+    }
+    if (status != QENC_OK) {
+        return status;
+    }
+    *view = (DLTensor){.data = mappable->view.data,
+                       .device = device,
+                       .ndim = tensor->view.ndim,
+                       .dtype = qenc_dtype_to_dlpack(tensor->view.dtype),
+                       .shape = tensor->view.shape,
+                       .strides = tensor->view.strides};
+    return mappable->lease
+               ? qenc_lease_map(mappable->link, mappable->lease, mappable, &view->data, error)
+               : QENC_OK;
+}
+
+static void delete_managed(DLManagedTensor *managed) {
+    qenc_tensor_release(managed->manager_ctx);
+    free(managed);
+}
+
+qenc_status qenc_tensor_export(qenc_tensor *tensor, DLManagedTensor **exported, qenc_error *error) {
+    DLTensor view;
+    const qenc_status status = qenc_tensor_map(tensor, &view, error);
+    DLManagedTensor *managed = status == QENC_OK ? malloc(sizeof *managed) : NULL;
+    if (!managed) {
+        return status == QENC_OK ? qenc_no_memory(error) : status;
+    }
+    *managed = (DLManagedTensor){view, qenc_tensor_retain(tensor), delete_managed};
+    *exported = managed;
+    return QENC_OK;
+}
+
+qenc_status qenc_tensor_to_host(qenc_tensor *tensor, qenc_tensor **host, qenc_error *error) {
+    qenc_status status = qenc_fork_check(error);
+    if (status == QENC_OK && qenc_tensor_device(tensor).device_type != kDLCPU) {
+        return copy_to(tensor, QENC_PLACE_HOST, host, error);
+    }
+    DLTensor view;
+    if (status == QENC_OK && (status = qenc_tensor_map(tensor, &view, error)) == QENC_OK) {
+        *host = qenc_tensor_retain(tensor);
+    }
+    return status;
+}
+
+qenc_status qenc_tensor_ipc_handle(const qenc_tensor *tensor, uint8_t handle[64],
+                                   uint64_t *offset_bytes, qenc_error *error) {
+    const qenc_region *region = tensor->lease ? tensor->lease->region : NULL;
+    if (!region || !region->is_classic) {
+        return qenc_fail(error, QENC_FAILED_PRECONDITION,
+                         "the tensor has no IPC handle; ask for QENC_PLACE_DEVICE_CLASSIC");
+    }
+    memcpy(handle, region->classic_handle, QENC_IPC_HANDLE_BYTES);
+    *offset_bytes = tensor->lease->offset_bytes;
+    return qenc_fork_check(error);
+}
+
+static uint8_t dlpack_code(qenc_dtype dtype) {
+    return dtype <= QENC_INT64     ? kDLInt
+           : dtype <= QENC_UINT64  ? kDLUInt
+           : dtype <= QENC_FLOAT64 ? kDLFloat
+                                   : kDLComplex;
+}
+
+DLDataType qenc_dtype_to_dlpack(qenc_dtype dtype) {
+    return (DLDataType){dlpack_code(dtype), (uint8_t)(8 * qenc_dtype_bytes(dtype)), 1};
+}
+
+qenc_dtype qenc_dtype_from_dlpack(DLDataType type) {
+    for (qenc_dtype dtype = QENC_INT8; dtype <= QENC_COMPLEX128; dtype++) {
+        if (type.code == dlpack_code(dtype) && type.bits == 8 * qenc_dtype_bytes(dtype) &&
+            type.lanes == 1) {
+            return dtype;
+        }
+    }
+    return QENC_DTYPE_DEFAULT;
+}

@@ -1,0 +1,136 @@
+/* Moves a tensor of any size through frames, with a few pieces in flight. */
+#include "tensor.h"
+
+#include <string.h>
+
+#define PIECE_BYTES (4 * QENC_MIB)
+#define PIECES_IN_FLIGHT 4
+
+typedef struct transfer {
+    qenc_link *link;
+    qenc_patience *patience;
+    uint64_t tensor_id;
+    const qenc_view *from; /* for an upload */
+    uint8_t *to;           /* for a download */
+    uint64_t bytes;
+} transfer;
+
+qenc_status qenc_rpc_inline_data(const qenc_rpc *rpc, const Qenc__V1__Tensor *message,
+                                 qenc_view *layout, const uint8_t **data, qenc_error *error) {
+    const qenc_status status = qenc_reply_layout(message, layout, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    const size_t room = rpc->reply.payload_bytes;
+    if (message->offset_bytes > room || qenc_view_bytes(layout) > room - message->offset_bytes) {
+        return qenc_fail(error, QENC_INTERNAL, "the reply's payload is too short");
+    }
+    *data = rpc->reply.payload + message->offset_bytes;
+    return QENC_OK;
+}
+
+static qenc_status send_piece(const transfer *t, uint64_t piece, qenc_rpc **rpc,
+                              qenc_error *error) {
+    const uint64_t offset = piece * PIECE_BYTES;
+    const uint64_t bytes = QENC_MIN(PIECE_BYTES, t->bytes - offset);
+    qenc_status status = QENC_OK;
+    if (t->from) {
+        Qenc__V1__WriteRequest write = QENC__V1__WRITE_REQUEST__INIT;
+        write.tensor_id = t->tensor_id;
+        write.offset_bytes = offset;
+        status =
+            qenc_rpc_create(t->link, QENC_METHOD(WRITE), &write, bytes, t->patience, rpc, error);
+    } else {
+        Qenc__V1__ReadRequest read = QENC__V1__READ_REQUEST__INIT;
+        read.tensor_id = t->tensor_id;
+        read.offset_bytes = offset;
+        read.size_bytes = bytes;
+        status = qenc_rpc_create(t->link, QENC_METHOD(READ), &read, 0, t->patience, rpc, error);
+    }
+    if (status != QENC_OK) {
+        return status;
+    }
+    if (t->from) {
+        const uint64_t size = qenc_dtype_bytes(t->from->dtype);
+        qenc_view_pack_range(t->from, (int64_t)(offset / size), (int64_t)(bytes / size),
+                             (*rpc)->payload);
+    }
+    qenc_rpc_start(*rpc, false);
+    return QENC_OK;
+}
+
+static qenc_status keep_piece(const transfer *t, uint64_t piece, const qenc_rpc *rpc,
+                              const Qenc__V1__ReadReply *reply, qenc_error *error) {
+    const uint64_t offset = piece * PIECE_BYTES;
+    qenc_view layout;
+    const uint8_t *data = NULL;
+    const qenc_status status = qenc_rpc_inline_data(rpc, reply->data, &layout, &data, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    if (qenc_view_bytes(&layout) != QENC_MIN(PIECE_BYTES, t->bytes - offset)) {
+        return qenc_fail(error, QENC_INTERNAL, "the reply to Read has the wrong size");
+    }
+    memcpy(t->to + offset, data, qenc_view_bytes(&layout));
+    return QENC_OK;
+}
+
+static qenc_status finish_piece(const transfer *t, uint64_t piece, qenc_rpc **rpc,
+                                qenc_error *error) {
+    for (;;) {
+        void *reply = NULL;
+        qenc_status status = qenc_rpc_wait(*rpc, t->patience, &reply, error);
+        if (status == QENC_OK && t->to) {
+            status = keep_piece(t, piece, *rpc, reply, error);
+        }
+        qenc_rpc_free(*rpc);
+        *rpc = NULL;
+        if (status == QENC_OK || !qenc_rpc_should_retry(t->link, t->patience, &status, error) ||
+            (status = send_piece(t, piece, rpc, error)) != QENC_OK) {
+            return status;
+        }
+    }
+}
+
+static qenc_status run(const transfer *t, qenc_error *error) {
+    const uint64_t pieces = (t->bytes + PIECE_BYTES - 1) / PIECE_BYTES;
+    qenc_rpc *window[PIECES_IN_FLIGHT] = {NULL};
+    qenc_status status = QENC_OK;
+    for (uint64_t piece = 0; status == QENC_OK && piece < pieces + PIECES_IN_FLIGHT; piece++) {
+        qenc_rpc **rpc = &window[piece % PIECES_IN_FLIGHT];
+        if (*rpc) {
+            status = finish_piece(t, piece - PIECES_IN_FLIGHT, rpc, error);
+        }
+        if (status == QENC_OK && piece < pieces) {
+            status = send_piece(t, piece, rpc, error);
+        }
+    }
+    for (int i = 0; i < PIECES_IN_FLIGHT; i++) {
+        qenc_rpc_free(window[i]);
+    }
+    return status;
+}
+
+qenc_status qenc_upload(qenc_link *link, const qenc_view *view, const qenc_lease *to,
+                        qenc_patience *patience, qenc_error *error) {
+    return run(&(transfer){link, patience, to->id, view, NULL, qenc_view_bytes(view)}, error);
+}
+
+qenc_status qenc_download(const qenc_tensor *from, qenc_patience *patience, qenc_tensor **result,
+                          qenc_error *error) {
+    qenc_tensor *plain = NULL;
+    qenc_status status = qenc_tensor_create_plain(from->link, &from->view, &plain, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    plain->big_order = from->big_order;
+    status = run(&(transfer){from->link, patience, from->lease->id, NULL, plain->view.data,
+                             from->lease->bytes},
+                 error);
+    if (status != QENC_OK) {
+        qenc_tensor_release(plain);
+        return status;
+    }
+    *result = plain;
+    return QENC_OK;
+}
