@@ -1,27 +1,65 @@
-/* Phase tables by doubling: one sine and cosine for each coefficient, and none for an amplitude. */
+/* Phase tables by doubling: one sine and cosine for each gate, and none for an amplitude. */
 #include "phases.h"
 
 #include "numbers.h"
 #include "stream.h"
 
+static qenc_complex conjugate(qenc_complex z) {
+    return qenc_complex_of(z.re, -z.im);
+}
+
+/* The factors are those of half of each gate's angle; each gate takes that half away again. */
+static void centre_gates(qenc_complex *factors, int count) {
+    qenc_complex constant = qenc_complex_of(1, 0);
+    for (int i = 1; i < count; i++) {
+        constant = qenc_complex_mul(constant, factors[i]);
+        factors[i] = qenc_complex_mul(factors[i], factors[i]);
+    }
+    factors[0] = conjugate(constant);
+}
+
+/* b_j xor b_k = b_j + b_k - 2 b_j b_k. Multiplying factors keeps digits that adding the large
+ * angles would lose. */
+static void expand_parities(qenc_complex *factors, int bits) {
+    for (int k = 1; k < bits; k++) {
+        qenc_complex own = factors[1 + k];
+        for (int j = 0; j < k; j++) {
+            const qenc_complex gate = factors[phases_pair(bits, j, k)];
+            own = qenc_complex_mul(own, gate);
+            factors[1 + j] = qenc_complex_mul(factors[1 + j], gate);
+            factors[phases_pair(bits, j, k)] = conjugate(qenc_complex_mul(gate, gate));
+        }
+        factors[1 + k] = own;
+    }
+}
+
 bool qenc_cpu_phases_init(row_phases *phases, const qenc_map *map, const qenc_view *x,
                           int64_t row) {
     const int n = map->qubits;
+    const int count = phases_pair(n, 0, n);
+    const double share = qenc_layers_centred(map) ? 0.5 : 1;
     double features[QENC_MAX_COEFFICIENTS];
     double angles[QENC_COUNT(phases->factors)];
     qenc_cpu_widen(x->data, x->dtype, row * x->shape[1], x->shape[1], features);
-    angles[0] = qenc_layers_constant(map, features, QENC_FLOAT64);
+    angles[0] = 0;
     for (int k = 0; k < n; k++) {
         const int a = qenc_map_bit(map, k);
-        angles[1 + a] = qenc_layers_linear(map, features, QENC_FLOAT64, k);
+        angles[1 + a] = share * qenc_layers_gate(map, features, QENC_FLOAT64, k, k);
         for (int j = 0; j < k; j++) {
             const int b = qenc_map_bit(map, j);
             angles[phases_pair(n, QENC_MIN(a, b), QENC_MAX(a, b))] =
-                qenc_layers_quadratic(map, features, QENC_FLOAT64, j, k);
+                share * qenc_layers_gate(map, features, QENC_FLOAT64, j, k);
         }
     }
     phases->bits = n;
-    return qenc_cpu_cis(angles, phases_pair(n, 0, n), phases->factors);
+    const bool finite = qenc_cpu_cis(angles, count, phases->factors);
+    if (qenc_layers_centred(map)) {
+        centre_gates(phases->factors, count);
+    }
+    if (qenc_layers_on_parity(map)) {
+        expand_parities(phases->factors, n);
+    }
+    return finite;
 }
 
 /* to[i] = first * the product of factors[k] over the set bits k of i < 2^bits. */

@@ -17,8 +17,11 @@
 
 #include <criterion/criterion.h>
 
+/* One for all tests: Criterion 2.4 loses track of running tests whose timeouts differ. */
+#define TEST_TIMEOUT_S 300
+
 #define KERNEL_TEST_ON(backend, suite, name)                                                       \
-    Test(backend##_##suite, name, .timeout = 300, .fini = harness_close) {                         \
+    Test(backend##_##suite, name, .timeout = TEST_TIMEOUT_S, .fini = harness_close) {              \
         harness_open(#backend, &(qenc_backend_config){0});                                         \
         suite##_##name##_body();                                                                   \
     }

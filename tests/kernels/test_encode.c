@@ -205,3 +205,12 @@ KERNEL_TEST(encode, huge_angles) {
         encode_checked(OPTIONS(.encoding = names[e], .dtype = QENC_COMPLEX128), &x, NULL);
     }
 }
+
+/* Here every pair's angle is large and of one sign, so a plain sum of them rounds too coarsely. */
+KERNEL_TEST(encode, multiplied_features_at_the_edge_of_the_bound) {
+    const qenc_view x = tensor_random(QENC_FLOAT64, SHAPE(2, 12), -10, -9);
+    encode_checked(OPTIONS(.encoding = "qiskit-zz", .reps = 21, .dtype = QENC_COMPLEX128), &x,
+                   NULL);
+    encode_checked(OPTIONS(.encoding = "pennylane-iqp", .reps = 32, .dtype = QENC_COMPLEX128), &x,
+                   NULL);
+}

@@ -2,7 +2,7 @@
 #include "element.h"
 #include "harness.h"
 
-TestSuite(lib, .timeout = 60, .fini = tensors_free);
+TestSuite(lib, .timeout = TEST_TIMEOUT_S, .fini = tensors_free);
 
 static qenc_error error;
 

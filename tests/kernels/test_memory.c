@@ -124,6 +124,9 @@ static void check_huge_outputs(char *out) {
 }
 
 KERNEL_TEST(memory, more_than_2_to_the_32_amplitudes) {
+#ifdef __SANITIZE_ADDRESS__
+    cr_skip_test("checking each of 64 GiB of stores takes too long");
+#endif
     qenc_backend *backend = harness_backend();
     qenc_memory memory = {.kind = QENC_MEMORY_DEVICE, .bytes = HUGE_ROWS * TAIL_BYTES};
     if (harness_small() || backend->memory_create(backend, &memory, NULL) != QENC_OK) {

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-TestSuite(reference, .timeout = 60, .fini = tensors_free);
+TestSuite(reference, .timeout = TEST_TIMEOUT_S, .fini = tensors_free);
 
 /* Amplitudes 1 and 6, as Qiskit 2.6.3 and PennyLane 0.45.1 give them. */
 Test(reference, agrees_with_the_frameworks) {
