@@ -1,6 +1,3 @@
-if(NOT TARGET qenc)
-  return()
-endif()
 if(SKBUILD)
   set(required REQUIRED)
 endif()
@@ -27,11 +24,12 @@ set_target_properties(qenc_extension PROPERTIES
   OUTPUT_NAME _core SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
 add_custom_target(qenc_python ALL DEPENDS ${copies})
-add_dependencies(qenc_python qenc_extension qenc_engine)
+add_dependencies(qenc_python qenc_extension)
 
 if(SKBUILD)
   install(TARGETS qenc_extension DESTINATION qenc COMPONENT python)
   install(TARGETS qenc qenc_engine qencd qenc_cli
     RUNTIME DESTINATION qenc/bin COMPONENT python
-    LIBRARY DESTINATION qenc/${CMAKE_INSTALL_LIBDIR} COMPONENT python NAMELINK_SKIP)
+    LIBRARY DESTINATION qenc/${CMAKE_INSTALL_LIBDIR} COMPONENT python NAMELINK_SKIP
+    PUBLIC_HEADER DESTINATION qenc/include COMPONENT python)
 endif()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ._errors import InvalidArgumentError
 
 MAX_DIMS = 8
+_USUAL_DTYPES = {"float32", "float64", "complex64", "complex128"}
 _DLPACK_GPU = (2, 13)  # kDLCUDA, kDLCUDAManaged
 _DLPACK_DEFAULT_STREAM = 1
 
@@ -49,7 +50,9 @@ def on_gpu(value: Any) -> bool:
 def as_array(value: Any, name: str) -> NDArray[Any]:
     """Host data as an aligned array of one of qenc's dtypes, in native byte order."""
     array = _to_numpy(value, name)
-    if array.dtype.kind in "OSUT":
+    if array.dtype.kind in "SU":  # NumPy makes text of a whole list if one entry is text
+        array = np.asarray(value, object)
+    if array.dtype.kind in "OT":
         array = _from_objects(array, name, getattr(value, "columns", None))
     if array.ndim > MAX_DIMS:
         raise InvalidArgumentError(f"{name} has {array.ndim} dimensions; the limit is {MAX_DIMS}")
@@ -145,11 +148,11 @@ def _supported_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
 
 def dtype_name(dtype: Any) -> Any:
     """NumPy's name for a NumPy, PyTorch or JAX dtype."""
-    if dtype is None or isinstance(dtype, str):
-        return dtype
+    if dtype is None or (type(dtype) is str and dtype in _USUAL_DTYPES):
+        return dtype  # np.dtype.name would take longer than a small call
     try:
         return np.dtype(dtype).name
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         return str(dtype).removeprefix("torch.")
 
 

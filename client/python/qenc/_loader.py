@@ -26,7 +26,6 @@ from ._errors import (
     BusyError,
     Error,
     InvalidArgumentError,
-    NotFoundError,
     ResourceExhaustedError,
     UnavailableError,
 )
@@ -204,10 +203,10 @@ class _Epoch:
                     raise
             except InvalidArgumentError as error:
                 raise error if loader.resident else self._renumbered(error) from None
-            except (UnavailableError, NotFoundError) as error:
-                loader._held = None
-                if isinstance(loader._data, Tensor) and isinstance(error, NotFoundError):
+            except UnavailableError:
+                if isinstance(loader._data, Tensor):  # it went with the daemon
                     raise
+                loader._held = None
                 if give_up is None:
                     give_up = time.monotonic() + loader._reconnect_timeout
                 elif time.monotonic() < give_up:

@@ -129,6 +129,6 @@ class Operations:
 
 def _add_feature_map(options: dict[str, Any], encoding: str, dtype: Any) -> None:
     options["encoding"] = encoding
-    options["dtype"] = dtype if type(dtype) is str else dtype_name(dtype)
+    options["dtype"] = dtype_name(dtype)
     if "entanglement" in options and not isinstance(pairs := options["entanglement"], str):
         options["entanglement"] = pack_integers(pairs, "entanglement", pairs=True)
