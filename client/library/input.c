@@ -28,9 +28,9 @@ static qenc_status open_tensor(qenc_input *input, qenc_link *link, const qenc_op
                                const char *field, qenc_error *error) {
     qenc_tensor *tensor = operand->tensor;
     if (tensor->lease && tensor->link != link) {
-        return qenc_fail(
-            error, atomic_load(&tensor->link->dead) ? QENC_UNAVAILABLE : QENC_NOT_FOUND,
-            "%s is a tensor of another client, or of a connection that has ended", field);
+        return qenc_fail(error, QENC_NOT_FOUND,
+                         "%s is a tensor of another client, or of a connection that has ended",
+                         field);
     }
     input->tensor = qenc_tensor_retain(tensor);
     input->view = tensor->view;
