@@ -53,23 +53,14 @@ class Daemon:
 
     def start(self):
         """Starts it, or starts it again on the same sockets, and waits until it listens."""
-        with open(self.folder / "log", "a") as log:
+        with open(self.folder / "log", "w") as log:
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
         deadline = time.monotonic() + 30
-        while not self._listening():
+        while "ready after" not in self.log:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
                 raise RuntimeError(f"qencd did not start:\n{self.log}")
             time.sleep(0.005)
-
-    def _listening(self):
-        # The kernel's tables are read because a bare connect-and-close upsets nng before 1.6.
-        unix = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()]
-        tcp = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
-        return any(row[-1] == str(self.path) and row[3] == "00010000" for row in unix) and (
-            not self.port
-            or any(row[1].endswith(f":{self.port:04X}") and row[3] == "0A" for row in tcp)
-        )
 
     def kill(self):
         self.process.kill()

@@ -84,8 +84,8 @@ bool blocking_interrupted(void *context) {
 
 static PyObject *configure(PyObject *module, PyObject *arguments) {
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "OOOO", &hooks.tensor_type, &hooks.array_type,
-                          &hooks.make_error, &hooks.as_operand)) {
+    if (!PyArg_ParseTuple(arguments, "OOOOO", &hooks.tensor_type, &hooks.transposed_type,
+                          &hooks.array_type, &hooks.make_error, &hooks.as_operand)) {
         return NULL;
     }
     Py_INCREF(arguments); /* the hooks last as long as the process */

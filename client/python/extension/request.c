@@ -53,6 +53,28 @@ static bool describe_capsule(qenc_operand *operand, PyObject *capsule_and_stream
     return managed != NULL;
 }
 
+static bool describe_transposed(qenc_operand *operand, struct operand_source *source,
+                                PyObject *value, const char *name) {
+    source->owner = PyObject_GetAttrString(value, "mT");
+    operand->tensor = source->owner ? tensor_acquire(source->owner, name) : NULL;
+    if (!operand->tensor) {
+        return false;
+    }
+    const int ndim = qenc_tensor_ndim(operand->tensor);
+    int64_t stride = 1;
+    for (int axis = ndim - 1; axis >= 0; axis--) {
+        const int place = axis < ndim - 2 ? axis : 2 * ndim - 3 - axis;
+        source->shape[place] = qenc_tensor_shape(operand->tensor)[axis];
+        source->strides[place] = stride;
+        stride *= source->shape[place];
+    }
+    source->view = (DLTensor){.ndim = ndim,
+                              .dtype = qenc_dtype_to_dlpack(qenc_tensor_dtype(operand->tensor)),
+                              .shape = source->shape,
+                              .strides = source->strides};
+    return true;
+}
+
 static bool add_operand(request *self, PyObject *name, PyObject *value) {
     qenc_operand *operand = &self->operands[self->operand_count];
     struct operand_source *source = &self->sources[self->operand_count++];
@@ -63,6 +85,9 @@ static bool add_operand(request *self, PyObject *name, PyObject *value) {
     operand->data = &source->view;
     if (Py_IS_TYPE(value, (PyTypeObject *)hooks.array_type) && describe_array(source, value)) {
         return true;
+    }
+    if (Py_IS_TYPE(value, (PyTypeObject *)hooks.transposed_type)) {
+        return describe_transposed(operand, source, value, PyUnicode_AsUTF8AndSize(name, NULL));
     }
     source->owner = PyObject_CallFunctionObjArgs(hooks.as_operand, value, name, NULL);
     if (!source->owner) {

@@ -28,6 +28,10 @@ static qenc_tensor *borrow(PyObject *self, const char *name) {
 }
 
 qenc_tensor *tensor_acquire(PyObject *self, const char *name) {
+    if (!PyObject_TypeCheck(self, (PyTypeObject *)hooks.tensor_type)) {
+        raise_status(QENC_INVALID_ARGUMENT, "%s is not a qenc.Tensor", name);
+        return NULL;
+    }
     qenc_tensor *tensor = borrow(self, name);
     if (tensor) {
         qenc_tensor_retain(tensor);

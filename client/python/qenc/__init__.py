@@ -33,20 +33,21 @@ from ._errors import (
 )
 from ._files import read
 from ._loader import Loader
-from ._tensor import Tensor
+from ._tensor import Tensor, TransposedTensor
 
 __version__ = _core.VERSION
 __all__ = [
     "AlreadyExistsError", "BusyError", "CancelledError", "Client", "DeadlineExceededError",
     "Error", "FailedPreconditionError", "Future", "InternalError", "InvalidArgumentError",
     "Loader", "MissingExtraError", "MissingFileError", "NotFoundError", "PermissionDeniedError",
-    "ResourceExhaustedError", "Tensor", "UnauthenticatedError", "UnavailableError",
-    "UnimplementedError", "cast", "connect", "datasets", "default_client", "delete", "empty",
+    "ResourceExhaustedError", "Tensor", "TransposedTensor", "UnauthenticatedError",
+    "UnavailableError", "UnimplementedError",
+    "cast", "connect", "datasets", "default_client", "delete", "empty",
     "encode", "encode_grad", "expectations", "get", "hamming", "index_reduce", "info", "inv_norm",
     "kernel", "probabilities", "put", "qr", "read", "submit",
 ]  # fmt: skip
 
-_core.configure(Tensor, np.ndarray, _errors.make_error, _inputs.as_operand)
+_core.configure(Tensor, TransposedTensor, np.ndarray, _errors.make_error, _inputs.as_operand)
 
 cast = on_default_client(Client.cast)
 datasets = on_default_client(Client.datasets)

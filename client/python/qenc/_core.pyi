@@ -20,6 +20,7 @@ QR: int
 
 def configure(
     tensor_type: type[Tensor],
+    transposed_type: type,
     array_type: type,
     make_error: Callable[[str, str], Exception],
     as_operand: Callable[[Any, str], object],

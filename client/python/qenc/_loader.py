@@ -26,6 +26,7 @@ from ._errors import (
     BusyError,
     Error,
     InvalidArgumentError,
+    NotFoundError,
     ResourceExhaustedError,
     UnavailableError,
 )
@@ -203,7 +204,7 @@ class _Epoch:
                     raise
             except InvalidArgumentError as error:
                 raise error if loader.resident else self._renumbered(error) from None
-            except UnavailableError:
+            except (UnavailableError, NotFoundError):
                 if isinstance(loader._data, Tensor):  # it went with the daemon
                     raise
                 loader._held = None

@@ -42,6 +42,15 @@ class Tensor(_core.Tensor):
         device = self.__dlpack_device__()
         return "cpu" if device == DLPACK_CPU else f"cuda:{device[1]}"
 
+    @property
+    def mT(self) -> "TransposedTensor":
+        """An operand that stands for this tensor with its last two axes swapped. No copy."""
+        if self.ndim < 2:
+            raise InvalidArgumentError(
+                f"the tensor has shape {list(self.shape)}; mT needs two axes"
+            )
+        return TransposedTensor(self)
+
     def numpy(self) -> NDArray[Any]:
         """A writable view of a host tensor, or a copy of one on the GPU."""
         return np.asarray(_HostMemory(self._to_host()))
@@ -98,6 +107,21 @@ class Tensor(_core.Tensor):
             return f"<qenc.Tensor {self.dtype} {list(self.shape)} on {self.device}>"
         except InvalidArgumentError:
             return "<qenc.Tensor, released>"
+
+
+class TransposedTensor:
+    """What `Tensor.mT` gives. Its own `mT` is the tensor again."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.mT = tensor._retain()
+        self.shape = (*tensor.shape[:-2], tensor.shape[-1], tensor.shape[-2])
+        self.dtype = tensor.dtype
+
+    def numpy(self) -> NDArray[Any]:
+        return self.mT.numpy().swapaxes(-1, -2)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.mT.__array__(dtype, copy).swapaxes(-1, -2)
 
 
 class _HostMemory:
