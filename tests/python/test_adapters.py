@@ -1,0 +1,70 @@
+"""qenc.qdp, qenc.torch and qenc.sklearn as their frameworks use them."""
+
+import copy
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
+
+import qenc
+from checks import assert_close, normalised
+from qenc.qdp import QdpEngine
+
+
+@pytest.mark.parametrize(
+    ("precision", "dtype"), [("float32", torch.complex64), ("float64", torch.complex128)]
+)
+def test_qdp_encodes_a_flat_list_as_one_sample(precision, dtype):
+    states = torch.from_dlpack(QdpEngine(0, precision).encode([1.0, 2.0, 2.0], 3))
+    assert states.dtype == dtype
+    assert_close(states, [[1 / 3, 2 / 3, 2 / 3, 0, 0, 0, 0, 0]])
+
+
+def test_qdp_reads_nulls_as_zeros(tmp_path):
+    pq.write_table(pa.table({"x": [[3.0, None, 4.0]]}), tmp_path / "x.parquet")
+    assert_close(QdpEngine().encode(str(tmp_path / "x.parquet"), 2), [[0.6, 0, 0.8, 0]])
+
+
+def test_qdp_raises_runtime_errors(tmp_path):
+    with pytest.raises(RuntimeError, match="precision"):
+        QdpEngine(precision="float16")
+    for data, method in [([0, 0], "amplitude"), ([0, 1], "basis"), (tmp_path / "x.npy", "angle")]:
+        with pytest.raises(RuntimeError):
+            QdpEngine().encode(data, num_qubits=1, encoding_method=method)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(3, 4), (4,)])
+def test_encode_matches_autograd_through_plain_pytorch(client, backend, dtype, shape):
+    torch.manual_seed(0)
+    x = torch.randn(shape, dtype=dtype, device=backend, requires_grad=True)
+    weights = torch.randn(4, dtype=torch.complex128, device=backend)
+    states = qenc.torch.Encode("amplitude", client=client)(x)
+    assert states.dtype == (torch.complex128 if dtype == torch.float64 else torch.complex64)
+    assert states.device == x.device
+    plain = torch.nn.functional.normalize(x.double(), dim=-1)
+    losses = [(s * weights).conj().sum().abs() for s in (states, plain)]
+    ours, theirs = (torch.autograd.grad(loss, x)[0] for loss in losses)
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_a_model_with_encode_can_be_copied_and_saved(embedded):
+    model = torch.nn.Sequential(qenc.torch.Encode("angle", client=embedded, dtype="float32"))
+    for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert_close(twin(torch.tensor([[0.5]])), [[np.cos(0.5), np.sin(0.5)]])
+
+
+def test_a_search_varies_the_kernel(embedded):
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    kernel = qenc.sklearn.FidelityKernel("amplitude", client=embedded)
+    assert_close(kernel(x, x[:7]), (normalised(x) @ normalised(x[:7]).T) ** 2, 1e-12)
+    # Amplitude fidelities cannot tell x from -x, so only `phase` can learn this.
+    search = GridSearchCV(SVC(kernel=kernel), {"kernel__encoding": ["amplitude", "phase"]}, cv=2)
+    search.fit(x, x[:, 0] > 0)
+    assert search.best_params_ == {"kernel__encoding": "phase"}
+    assert pickle.loads(pickle.dumps(search.best_estimator_)).score(x, x[:, 0] > 0) > 0.9
