@@ -1,0 +1,151 @@
+"""CSV as programs, spreadsheets and people save it: the clean result, or a message that helps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+X = [[5.125, -3.5, 1400], [0.25, 2, 7], [6, 0, 1.5]]
+BODY = "5.125,-3.5,1400\n0.25,2,7\n6,0,1.5\n"
+CLEAN = "a,b,c\n" + BODY
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+LABELLED = 'a,b,c,Label\n5.125,-3.5,1400,cat\n0.25,2,7,"a, ""b""\nc"\n6,0,1.5,\n'
+
+SAME = {
+    "header": (CLEAN, []),
+    "no header": (BODY, []),
+    "no last newline": (CLEAN.rstrip(), []),
+    "bom": ("\ufeff" + BODY, []),
+    "crlf": (CLEAN.replace("\n", "\r\n"), []),
+    "cr": (CLEAN.replace("\n", "\r"), []),
+    "blank lines": ("\n" + CLEAN.replace("\n", "\n \n"), []),
+    "decimal commas": (EUROPEAN, []),
+    "decimal commas, no header": (EUROPEAN.partition("\n")[2], []),
+    "semicolons": (CLEAN.replace(",", ";"), []),
+    "tabs": (CLEAN.replace(",", "\t"), []),
+    "aligned spaces": (CLEAN.replace(",", "   "), []),
+    "spaces after commas": (CLEAN.replace(",", ", "), []),
+    "given delimiter": (CLEAN.replace(",", ":"), ["--delimiter", ":"]),
+    "title": ("Survey 2024, draft\n\n" + EUROPEAN, []),
+    "padded title": ("Survey,,\n,,\n" + CLEAN, []),
+    "title, skipped": ('A 5" disk,1\n' + BODY, ["--skip-lines", "1"]),
+    "comments": ("# made in 2024\n# a,b,c\n" + BODY, ["--columns", "a,b,c"]),
+    "quoted": ('"5.125","-3.5","1400"\n" 0.25","2","7"\n"6","0","1.5"\n', []),
+    "quoted decimal commas": ('"5,125","-3,5",1400\n"0,25",2,7\n6,0,"1,5"\n', []),
+    "trailing delimiters": (CLEAN.replace("\n", ",\n"), []),
+    "trailing delimiters, no header": (BODY.replace("\n", ",\n"), []),
+    "other spellings": ("+5.125,-35E-1,1.4e+3\n.25,2.,007\n6,False,1.50\n", []),
+    "label": (LABELLED, ["--exclude", "label"]),
+    "label by position": (LABELLED, ["--exclude", "-1"]),
+    "label, no header": (BODY.replace("\n", ",cat\n"), ["--exclude", "3"]),
+    "range": (LABELLED, ["--columns", "0:3"]),
+    "reordered": ("c,B,a\n1400,-3.5,5.125\n7,2,0.25\n1.5,0,6\n", ["--columns", "A,b,#0"]),
+    "numeric names": ("2020,2021,2022\n" + BODY, ["--header", "yes"]),
+    "spacer row": (CLEAN.replace("7\n", "7\n,,\n"), ["--skip-empty-rows"]),
+    "null": (CLEAN.replace("6,0", "6,NA"), ["--nulls", "zero"]),
+    "pandas index": (pd.DataFrame(X, columns=list("abc"), index=[7, 3, 5]).to_csv(), []),
+    "pandas defaults": (pd.DataFrame(X).to_csv(), []),
+    "pandas label": (pd.DataFrame(X).assign(y=1).to_csv(index=False), ["--exclude", "-1"]),
+}
+
+
+@pytest.mark.parametrize(("text", "options"), SAME.values(), ids=SAME)
+def test_gives_the_clean_result(qenc, text, options):
+    qenc.assert_reads(qenc.file("x.csv", text), X, *options)
+
+
+REFUSED = {
+    "label": (LABELLED, [], ["line 2", '"cat"', "--exclude 'Label'"]),
+    "label, no header": ("1,2,cat\n3,4,dog\n", [], ["line 1", '"cat"', "--exclude 2"]),
+    "typo": (CLEAN.replace("0.25", "0.2S"), [], ["line 3", '"0.2S"']),
+    "typo in the first row": (BODY.replace("1400", "l400"), [], ["line 1", "l400", "--header"]),
+    "null": ("a,b\n1,2\n\n3,\n", [], ["line 4 (row 1)", "(b)", "--nulls zero"]),
+    "null first row": ("NA,NA\n1,2\n", [], ["line 1 (row 0)", "--nulls zero"]),
+    "null first row, label": ("?,?,cat\n1,2,dog\n", ["--exclude", "2"], ["row 0", "--nulls zero"]),
+    "empty row": ("1,2\n,\n3,4\n", [], ["line 2", "--skip-empty-rows", "--nulls zero"]),
+    "gap in one column": ("x\n1\n\n2\n", [], ["line 3 (row 1)", "--nulls zero"]),
+    "short row": ("1,2,3\n4,5\n6,7,8\n", [], ["line 2", "2 columns", "3"]),
+    "long row": ("1,2\n4,5,6\n7,8\n", [], ["line 2", "3 columns", "2"]),
+    "title, no header": ("Survey\n" + BODY, [], ["line 1", "Survey", "--skip-lines 1"]),
+    "one column of decimal commas": ("x\n1,5\n2,5\n", [], ["line 1", "--decimal ,"]),
+    "thousands or decimals": ("a;b\n1,234;2\n", [], ["line 2", '"1,234"', "--decimal ,"]),
+    "points among semicolons": ("a;b\n1.234;2\n", [], ["line 2", '"1.234"', "--decimal ."]),
+    "two marks": ("a;b\n1,5;2\n1.234;3\n", [], ["line 3", '"1.234"', "line 2"]),
+    "thousands": ('a,b\n"1,400.5",2\n', [], ['"1,400.5"', "thousands"]),
+    "unknown delimiter": ("1:2\n3:4\n", [], ["line 1", '"1:2"', "--delimiter"]),
+    "made-up names": (pd.DataFrame(X).to_csv(index=False), [], ["line 1", "--header yes"]),
+    "unclosed quote": ('a,b\n1,"x\n2,y\n', ["--exclude", "b"], ["line 2", "quote"]),
+    "overflow": ("1,1e999\n", [], ['"1e999"', "float64"]),
+    "infinity": ("a,b\n\n1,2\n3,-inf\n", [], ["x.csv: line 4 (row 1)", "-inf"]),
+    "unknown column": (CLEAN, ["--exclude", "d"], ['"d"', "a, b, c"]),
+    "doubled name": ("a,A,a\n" + BODY, ["--columns", "a"], ["2 columns", "position"]),
+    "position past the end": (BODY, ["--columns", "3"], ["--columns", "0 to 2"]),
+    "no columns left": (BODY, ["--exclude", ":"], ["none of its 3 columns"]),
+    "bad option": (BODY, ["--nulls", "drop"], ["--nulls", "reject, zero"]),
+    "empty": ("", [], ["no rows"]),
+    "header alone": ("a,b\n", [], ["no rows"]),
+    "utf-16": (CLEAN.encode("utf-16"), [], ["UTF-16"]),
+    "control characters": (b"a,b\n1,\x1b[2J\xff\n", [], ['"?[2J?"']),
+}
+
+
+@pytest.mark.parametrize(("text", "options", "words"), REFUSED.values(), ids=REFUSED)
+def test_names_the_cause(qenc, text, options, words):
+    qenc.refuses("encode", qenc.file("x.csv", text), "-e", "amplitude", *options, saying=words)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("x\n1,5\n2,5\n", ["--decimal", ","], [[1.5], [2.5]]),
+        ("a;b\n1,234;2\n", ["--decimal", ","], [[1.234, 2]]),
+        ("0,1,2\n3,4,5\n", ["--header", "no"], [[0, 1, 2], [3, 4, 5]]),
+        ("1,2\n,\n3,\n", ["--nulls", "zero"], [[1, 2], [0, 0], [3, 0]]),
+        ("x\n1\n\n\n2\n\n", ["--nulls", "zero"], [[1], [0], [0], [2]]),
+        ("a,A\n1,2\n", ["--columns", "A"], [[2]]),
+    ],
+)
+def test_the_option_settles_it(qenc, text, options, expected):
+    qenc.assert_reads(qenc.file("x.csv", text), expected, *options)
+
+
+def test_a_null_row_keeps_its_place(qenc):
+    path = qenc.file("x.csv", f'""\n{np.pi / 2}\n')
+    qenc.refuses("encode", path, "-e", "angle", saying=["row 0"])
+    states = qenc.array("encode", path, "-e", "angle", "--nulls", "zero")
+    np.testing.assert_allclose(states, [[1, 0], [0, 1]], atol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["{!r}", "{:.18e}", "{:.7f}", "{:.30g}"])
+def test_numbers_are_rounded_as_python_rounds_them(qenc, form):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal(20000) * 10.0 ** rng.integers(-30, 30, 20000)
+    cells = [form.format(value) for value in values.tolist()]
+    cells += [str(2**53 + 1), str(2**63 + 1025), str(2**64), "1e-320"]
+    # R of a single row is that row, so every bit comes back.
+    _, r = qenc.arrays(2, "qr", qenc.file("x.csv", ",".join(cells)))
+    np.testing.assert_array_equal(np.abs(r[0]), np.abs([float(cell) for cell in cells]))
+
+
+def test_large_integers_stay_exact(qenc):
+    big = qenc.file("big.csv", f"{2**62},{2**62 + 1},{-(2**63)}\n")
+    other = qenc.file("other.csv", f"{2**62 + 1},{2**62 + 1},0.0\n")
+    assert qenc.array("hamming", big, other) == 2
+    argmax = ["index-reduce", big, "--op", "argmax"]
+    qenc.refuses(*argmax, saying=[str(2**62 + 1), "rounded", "--input-dtype"])
+    assert qenc.array(*argmax, "--input-dtype", "int64") == 1
+    qenc.refuses(*argmax, "--input-dtype", "uint64", saying=[str(-(2**63)), "uint64"])
+    qenc.refuses("hamming", big, qenc.file("half.csv", "1,2,2.5\n"), saying=['"2.5"', "int64"])
+
+
+def test_lines_are_counted_across_buffers(qenc):
+    # With rows of 5 bytes, some buffer ends between a CR and its LF.
+    path = qenc.file("x.csv", "3,4\r\n" * 300_000 + "0,0\r\n")
+    qenc.refuses("encode", path, "-e", "amplitude", saying=["line 300001 (row 300000)"])
+
+
+def test_limits(qenc):
+    widest = "1," * (2**21 - 1) + "1\n"
+    inverse = qenc.array("inv-norm", qenc.file("x.csv", widest))
+    np.testing.assert_allclose(inverse, [2**-10.5])
+    qenc.refuses("inv-norm", qenc.file("x.csv", "1," + widest), saying=["2097152 columns"])
+    qenc.refuses("inv-norm", "-", stdin=b"1" * (32 << 20) + b"\n", saying=["line 1", "32 MiB"])
