@@ -4,7 +4,7 @@
 
 #define STEP_BYTES (4 * QENC_MIB) /* stays in cache between the passes */
 #define TILE 32
-#define PARALLEL_ELEMENTS (1 << 16)
+#define PARALLEL_ELEMENTS (1 << 20) /* for less, our threads would only hinder OpenBLAS's */
 
 static inline bool finite_numbers(const char *data, int64_t stride, int64_t count, bool is_double) {
     int bad = 0;

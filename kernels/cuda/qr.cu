@@ -153,8 +153,9 @@ static const qenc_qr_solver *choose_solver(const qenc_backend *backend, const qe
         return &by_lapack;
     }
     const int64_t together = QENC_MIN(all.count, 32);
+    const int64_t bytes = all.spacing * all.element_bytes;
     const bool small = all.rows <= 256 * together && all.spacing <= 8192 * together &&
-                       all.spacing * all.element_bytes <= 1 << 20;
+                       bytes <= QENC_MIN(65536 * together, (int64_t)QENC_MIB);
     return (all.count > 1 && small) || all.reflectors == 0 ? &qenc_qr_by_blocks
                                                            : &qenc_qr_by_cusolver;
 }

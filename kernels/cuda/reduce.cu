@@ -1,7 +1,7 @@
 /* Shapes the passes of a reduction: how many lanes share a piece, and how long a piece is. */
 #include "reduce.cuh"
 
-constexpr int64_t FILLING_THREADS = 1 << 18; /* a few waves of the largest GPU */
+constexpr int64_t FILLING_THREADS = 1 << 20; /* a few waves of the largest GPU */
 constexpr int64_t LOADS_PER_LANE = 16;       /* repays setting a group up and merging it */
 constexpr int64_t MIN_PIECE = 256;
 constexpr uint64_t MAX_SPARE_BYTES = 8 * QENC_MIB;
@@ -40,7 +40,7 @@ static void choose_lanes(qenc_reduce_pass *pass, int operands) {
     }
     /* Four lanes fill a line's sectors even where that leaves each few loads. */
     const int64_t loads = pass->packed ? run->size * bytes / 16 : run->size;
-    const int64_t lanes = QENC_MAX(loads / LOADS_PER_LANE, QENC_MIN(loads / PACKS, 4));
+    const int64_t lanes = QENC_MAX(loads * operands / LOADS_PER_LANE, QENC_MIN(loads / PACKS, 4));
     while (pass->lane_bits < 5 && 2 << pass->lane_bits <= lanes) {
         pass->lane_bits++;
     }

@@ -58,7 +58,8 @@ static void fill(const qenc_view *flat) {
     for (int64_t i = 0; i < count; i++) {
         const double scale = ldexp(1, (int)random_below(2 * octaves + 1) - octaves);
         const double re = floor(random_between(low, limit));
-        tensor_set(flat, i, __builtin_complex(re * scale, floor(random_between(low, limit)) * scale));
+        tensor_set(flat, i,
+                   __builtin_complex(re * scale, floor(random_between(low, limit)) * scale));
     }
     for (int64_t i = random_below(6); i > 2 && !qenc_dtype_is_integer(flat->dtype); i--) {
         tensor_set(flat, random_below(count),
