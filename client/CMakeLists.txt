@@ -1,8 +1,7 @@
 add_library(qenc_api INTERFACE)
 target_include_directories(qenc_api INTERFACE include ${PROJECT_SOURCE_DIR}/lib/include)
 
-foreach(folder library readers cli python examples)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(library)
+add_subdirectory(readers)
+add_subdirectory(cli)
+add_subdirectory(python)

@@ -9,10 +9,7 @@ target_compile_options(qenc_kernels PRIVATE $<$<COMPILE_LANGUAGE:C>:-Wno-psabi>)
 pkg_check_modules(BLAS_HEADERS REQUIRED openblas lapacke)
 target_include_directories(qenc_kernels SYSTEM PRIVATE ${BLAS_HEADERS_INCLUDE_DIRS})
 
-target_link_options(qenc_kernels INTERFACE
-  "LINKER:--whole-archive,$<TARGET_FILE:qenc_kernels>,--no-whole-archive")
-
-if(QENC_HAVE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/backend.cu)
+if(QENC_HAVE_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
   target_sources(qenc_kernels PRIVATE ${cuda_sources})
   target_compile_definitions(qenc_kernels PRIVATE QENC_HAVE_CUDA)

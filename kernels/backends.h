@@ -14,8 +14,7 @@ qenc_status qenc_cpu_open(const qenc_backend_config *config, qenc_backend **back
 qenc_status qenc_cuda_open(const qenc_backend_config *config, qenc_backend **backend,
                            qenc_error *error);
 
-#define QENC_X(NAME, name)                                                                         \
-    extern __attribute__((weak)) const qenc_kernel qenc_cpu_##name, qenc_cuda_##name;
+#define QENC_X(NAME, name) extern const qenc_kernel qenc_cpu_##name, qenc_cuda_##name;
 QENC_KERNEL_LIST(QENC_X)
 #undef QENC_X
 

@@ -62,7 +62,7 @@ qenc_status qenc_plan_as_batch(qenc_view *view, const char *field, qenc_error *e
 qenc_status qenc_plan_init(qenc_plan *plan, qenc_op op, const qenc_view *operands,
                            int operand_count, const qenc_options *options, qenc_error *error) {
     const operation *found = find(op);
-    if (!found || !found->plan) {
+    if (!found) {
         return qenc_fail(error, QENC_UNIMPLEMENTED, "operation %d is unknown", (int)op);
     }
     if (operand_count < found->required_operands) {

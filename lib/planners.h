@@ -10,10 +10,10 @@ typedef qenc_status qenc_planner(qenc_plan *plan, const qenc_options *options, q
 /* plan_encode.c */
 qenc_planner qenc_plan_encode, qenc_plan_inv_norm, qenc_plan_cast, qenc_plan_put;
 /* plan_states.c */
-__attribute__((weak)) qenc_planner qenc_plan_kernel, qenc_plan_encode_grad, qenc_plan_probabilities,
+qenc_planner qenc_plan_kernel, qenc_plan_encode_grad, qenc_plan_probabilities,
     qenc_plan_expectations;
 /* plan_array.c */
-__attribute__((weak)) qenc_planner qenc_plan_index_reduce, qenc_plan_hamming, qenc_plan_qr;
+qenc_planner qenc_plan_index_reduce, qenc_plan_hamming, qenc_plan_qr;
 
 /* Appends a result, or fails if its size is out of range. */
 qenc_status qenc_plan_add_result(qenc_plan *plan, qenc_dtype dtype, int ndim, const int64_t *shape,

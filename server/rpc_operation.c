@@ -282,9 +282,6 @@ static qenc_status start(qenc_request *request, operation *call, qenc_error *err
     if (status != QENC_OK) {
         return status;
     }
-    if (!job->backend->kernels[job->plan.kernel]) {
-        return qenc_fail(error, QENC_UNIMPLEMENTED, "no such kernel yet");
-    }
     status = size_up(request, call->output->placement, error);
     if (status == QENC_OK) {
         status = take_place_in_queue(request, error);

@@ -26,7 +26,7 @@ int main(int argc, char **argv) {
             QENC_OK &&
         qenc_tensor_map(states, &view, &error) == QENC_OK;
     if (encoded) {
-        const float(*amplitude)[2] = view.data;
+        const float (*amplitude)[2] = view.data;
         for (int64_t row = 0; row < view.shape[0]; row++) {
             for (int64_t i = 0; i < view.shape[1]; i++, amplitude++) {
                 printf("%s%.4f%+.4fi", i ? " " : "", (*amplitude)[0], (*amplitude)[1]);

@@ -115,7 +115,7 @@ qenc_status qenc_backend_open(const char *name, const qenc_backend_config *confi
                               qenc_backend **backend, qenc_error *error);
 
 /* "cusolver", "lapack" or "none": what qr runs on. The first call may load that library. */
-__attribute__((weak)) const char *qenc_backend_qr_library(qenc_backend *backend);
+const char *qenc_backend_qr_library(qenc_backend *backend);
 
 #ifdef __cplusplus
 }

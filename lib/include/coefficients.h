@@ -107,28 +107,6 @@ QENC_INLINE double qenc_single_angle(const qenc_map *map, const void *x, qenc_dt
     return qenc_element_load(x, dtype, k) * (map->encoding == QENC_QISKIT_ZZ ? 2 : 1);
 }
 
-QENC_INLINE double qenc_layers_linear(const qenc_map *map, const void *x, qenc_dtype dtype, int k) {
-    double sum = qenc_single_angle(map, x, dtype, k);
-    for (int j = 0; map->encoding != QENC_IQP && j < map->qubits; j++) {
-        if (j != k) {
-            sum += qenc_parity_angle(map, x, dtype, QENC_MIN(j, k), QENC_MAX(j, k));
-        }
-    }
-    return sum;
-}
-
-/* PennyLane's RZ and MultiRZ split each angle evenly about zero. */
-QENC_INLINE double qenc_layers_constant(const qenc_map *map, const void *x, qenc_dtype dtype) {
-    double sum = 0;
-    for (int k = 0; map->encoding == QENC_PENNYLANE_IQP && k < map->qubits; k++) {
-        sum += qenc_element_load(x, dtype, k);
-        for (int j = 0; j < k; j++) {
-            sum += qenc_parity_angle(map, x, dtype, j, k);
-        }
-    }
-    return -sum / 2;
-}
-
 /* The same phase gate by gate, for code that sums the gates in parallel. Gate (k, k) adds its angle
  * where b_k is set. Gate (j, k), j < k, adds it where the two bits differ if qenc_layers_on_parity,
  * and otherwise where both are set. If qenc_layers_centred, each also takes away half its angle. */
