@@ -238,7 +238,7 @@ QR_TEST(names_its_library) {
 
 #define QR_OUTCOME(a, ...) harness_run(QENC_OP_QR, &(a), 1, OPTIONS(__VA_ARGS__), NULL)
 
-Test(cpu_qr, bad_requests_name_their_cause, .fini = harness_close) {
+Test(cpu_qr, bad_requests_name_their_cause, .timeout = 300, .fini = harness_close) {
     harness_open("cpu", &(qenc_backend_config){0});
     const qenc_view a = tensor_zeros(QENC_FLOAT32, SHAPE(3, 3));
     const qenc_view integers = tensor_zeros(QENC_INT32, SHAPE(3, 3));

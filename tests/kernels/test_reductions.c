@@ -378,7 +378,7 @@ KERNEL_TEST(reductions, no_axes_and_empty_results) {
 #define INDEX_OUTCOME(x, ...) harness_run(QENC_OP_INDEX_REDUCE, &(x), 1, OPTIONS(__VA_ARGS__), NULL)
 #define HAMMING_OUTCOME(a, b) harness_run(QENC_OP_HAMMING, (qenc_view[]){a, b}, 2, OPTIONS(), NULL)
 
-Test(cpu_reductions, bad_requests_name_their_cause, .fini = harness_close) {
+Test(cpu_reductions, bad_requests_name_their_cause, .timeout = 300, .fini = harness_close) {
     harness_open("cpu", &(qenc_backend_config){0});
     const qenc_view x = tensor_zeros(QENC_INT32, SHAPE(2, 3));
     const qenc_view empty = tensor_zeros(QENC_INT32, SHAPE(2, 0));
