@@ -70,12 +70,13 @@ QENC_INLINE qenc_qubit qenc_product_qubit(const qenc_map *map, double x) {
     return qenc_product_qubit_at(map, cos(angle), sin(angle));
 }
 
-/* Layers form: from |0...0>, `reps` times a Hadamard on every qubit and then the phase
+/* Layers form: from |0...0>, `reps` times a Hadamard on every qubit and then a phase that is
+ * quadratic in the bits, and last, with `final_hadamard`, one more Hadamard on every qubit.
  *
- *     exp(i (constant + sum_k linear_k b_k + sum_{j<k} quadratic_jk b_j b_k)),
- *
- * and last, with `final_hadamard`, one more Hadamard on every qubit. `x` points at the row's
- * features. A coefficient that is not finite makes the row a bad one. */
+ * The phase is a sum over gates. Gate (k, k) adds its angle where b_k is set. Gate (j, k), j < k,
+ * adds it where the two bits differ if qenc_layers_on_parity, and otherwise where both are set. If
+ * qenc_layers_centred, each also takes away half its angle everywhere. `x` points at the row's
+ * features. An angle that is not finite makes the row a bad one. */
 
 /* The place of pair j < k in the order (0,1), (0,2) .. (1,2) .. */
 QENC_INLINE int qenc_pair_index(int qubits, int j, int k) {
@@ -94,35 +95,24 @@ QENC_INLINE double qenc_parity_angle(const qenc_map *map, const void *x, qenc_dt
     return uses * (map->encoding == QENC_QISKIT_ZZ ? 2 * (QENC_PI - a) * (QENC_PI - b) : a * b);
 }
 
-QENC_INLINE double qenc_layers_quadratic(const qenc_map *map, const void *x, qenc_dtype dtype,
-                                         int j, int k) {
-    if (map->encoding == QENC_IQP) {
-        return qenc_element_load(x, dtype, map->qubits + qenc_pair_index(map->qubits, j, k));
-    }
-    return -2 * qenc_parity_angle(map, x, dtype, j, k);
-}
-
-/* The angle that qubit k's own gate puts on b_k. */
-QENC_INLINE double qenc_single_angle(const qenc_map *map, const void *x, qenc_dtype dtype, int k) {
-    return qenc_element_load(x, dtype, k) * (map->encoding == QENC_QISKIT_ZZ ? 2 : 1);
-}
-
-/* The same phase gate by gate, for code that sums the gates in parallel. Gate (k, k) adds its angle
- * where b_k is set. Gate (j, k), j < k, adds it where the two bits differ if qenc_layers_on_parity,
- * and otherwise where both are set. If qenc_layers_centred, each also takes away half its angle. */
 QENC_INLINE bool qenc_layers_on_parity(const qenc_map *map) {
     return map->encoding != QENC_IQP;
 }
 
+/* PennyLane's RZ and MultiRZ split each angle evenly about zero. */
 QENC_INLINE bool qenc_layers_centred(const qenc_map *map) {
     return map->encoding == QENC_PENNYLANE_IQP;
 }
 
 QENC_INLINE double qenc_layers_gate(const qenc_map *map, const void *x, qenc_dtype dtype, int j,
                                     int k) {
-    return j == k                       ? qenc_single_angle(map, x, dtype, k)
-           : qenc_layers_on_parity(map) ? qenc_parity_angle(map, x, dtype, j, k)
-                                        : qenc_layers_quadratic(map, x, dtype, j, k);
+    if (j == k) {
+        return qenc_element_load(x, dtype, k) * (map->encoding == QENC_QISKIT_ZZ ? 2 : 1);
+    }
+    if (qenc_layers_on_parity(map)) {
+        return qenc_parity_angle(map, x, dtype, j, k);
+    }
+    return qenc_element_load(x, dtype, map->qubits + qenc_pair_index(map->qubits, j, k));
 }
 
 #endif
