@@ -5,17 +5,17 @@
  * threads through shared memory. Up to 12 qubits, and for a single phase, that is one write of the
  * output and no read. Above, a layer visits the bits in groups, a pass for each, and the next layer
  * visits them backwards, so that the two share a pass. With one layer after the first (iqp, or two
- * repeats), up to 14 qubits take one write, and up to 24 a write, a read and a write. */
+ * repeats), up to 15 qubits take one write, and up to 25 a write, a read and a write. */
 #include "layers_phase.cuh"
 
 namespace {
 
 /* A layout says which four places a thread holds, by the lowest of them. */
 constexpr int LOW = 0, MIDDLE = HELD_BITS, HIGH = 2 * HELD_BITS;
-constexpr int SECTOR_BYTES = 32;
-constexpr int MOST_FOLDED_BITS = 2; /* a third costs more arithmetic than a pass costs traffic */
-
-template <class Real> using held = amplitude<Real>[HELD];
+constexpr int MOST_FOLDED_BITS = 4; /* a fifth costs more arithmetic than a pass costs traffic */
+constexpr int MOST_BATCH_BITS = 2;
+constexpr size_t BATCH_TABLE_BYTES = 20 * QENC_KIB; /* more would leave room for fewer blocks */
+constexpr int LEAST_BLOCKS_PER_MULTIPROCESSOR = 16;
 
 /* The tile index of the first amplitude that this thread holds. */
 __device__ unsigned first_held(int layout) {
@@ -23,7 +23,7 @@ __device__ unsigned first_held(int layout) {
 }
 
 /* Amplitudes cross in 8-byte words. A gap after every 16 keeps all three layouts off each other's
- * banks. The phase tables use the same memory first. */
+ * banks. */
 constexpr __host__ __device__ unsigned spaced(unsigned index) {
     return index + index / HELD;
 }
@@ -65,7 +65,16 @@ __device__ __forceinline__ void each_word(Word *shared, int layout, Visit visit)
     }
 }
 
-/* A thread starts by writing the very words that it last read, so it need not wait before. */
+__device__ __forceinline__ void wait_for(bool whole_block) {
+    if (whole_block) {
+        __syncthreads();
+    } else {
+        __syncwarp();
+    }
+}
+
+/* Between LOW and MIDDLE, amplitudes stay within a warp. A thread starts by writing the very words
+ * that it last read, so it need not wait before. */
 template <class Real>
 __device__ __forceinline__ void change_layout(held<Real> &values, int &layout, int to,
                                               void *shared) {
@@ -73,21 +82,15 @@ __device__ __forceinline__ void change_layout(held<Real> &values, int &layout, i
         return;
     }
     using word = decltype(word_of(values[0], 0));
-    const auto wait = [whole_block = layout == HIGH || to == HIGH] {
-        if (whole_block) {
-            __syncthreads();
-        } else {
-            __syncwarp();
-        }
-    };
+    const bool whole_block = layout == HIGH || to == HIGH;
 #pragma unroll
     for (int part = 0; part < (int)(sizeof(values[0]) / sizeof(word)); part++) {
         if (part > 0) {
-            wait();
+            wait_for(whole_block);
         }
         each_word((word *)shared, layout,
                   [&](int i, word &slot) { slot = word_of(values[i], part); });
-        wait();
+        wait_for(whole_block);
         each_word((word *)shared, to, [&](int i, word &slot) { set_word(values[i], part, slot); });
     }
     layout = to;
@@ -137,65 +140,34 @@ __host__ __device__ int scale_bits(int qubits, int repeat) {
     return (qubits + repeat % 2) / 2;
 }
 
-template <class Real>
-__device__ __forceinline__ void add_phase(held<Real> &values, const held_phase<Real> &phase,
-                                          Real scale) {
-#pragma unroll
-    for (int i = 0; i < HELD; i++) {
-        const phasor<Real> term = phasor_of(phase.at(i), scale);
-        values[i] = {fma(term.unit.re, term.sign, values[i].re),
-                     fma(term.unit.im, term.sign, values[i].im)};
+template <class Real> __device__ Real step_scale(const pass &pass, unsigned tile, int step) {
+    if (step > 0) {
+        return (Real)__int_as_float((127 - scale_bits(pass.map.qubits, step / 2)) << 23);
     }
+    /* sum_flips leaves out the sign that the Hadamards give to the tile's own term. */
+    const uint32_t folded = (uint64_t)tile_places(pass, tile) >> (pass.places - pass.folded_bits);
+    return __popc(folded) % 2 ? -(Real)pass.first_scale : (Real)pass.first_scale;
 }
 
-template <class Real>
-__device__ __forceinline__ void apply_phase(held<Real> &values, held_phase<Real> phase,
-                                            Real scale) {
-    /* Or the compiler would hoist all 16 phasors out of the loop over steps, and spill them. */
-    if constexpr (sizeof(Real) == 4) {
-        asm volatile("" : "+r"(phase.constant));
-    } else {
-        asm volatile("" : "+l"(phase.constant));
-    }
+/* Multiplies the values by the phase, or with `replaces` sets them to it. */
+template <bool replaces, class Real>
+__device__ __forceinline__ void apply_phase(held<Real> &values, const phase_tables<Real> &tables,
+                                            int member, int step) {
+    const held_phase<Real> phase = narrow_to_thread(tables, member);
+    const Real scale = step_scale<Real>(tables.of, batch_tile(member), step);
 #pragma unroll
     for (int i = 0; i < HELD; i++) {
-        const phasor<Real> term = phasor_of(phase.at(i), scale);
-        values[i] = values[i] * amplitude<Real>{term.unit.re * term.sign, term.unit.im * term.sign};
+        const amplitude<Real> factor = phasor(phase.at(i), scale);
+        values[i] = replaces ? factor : values[i] * factor;
     }
-}
-
-/* Returns the phase of this thread's amplitudes. From step 0, also adds the first to `values`. */
-template <class Real>
-__device__ __forceinline__ held_phase<Real> prepare_phase(const pass &pass, held<Real> &values,
-                                                          void *shared) {
-    const phase_tables<Real> tables(pass, shared);
-    tabulate_gates(pass, tables);
-    __syncthreads();
-    tabulate_forms(pass, tables);
-    const held_phase<Real> quadratic = quadratic_terms(pass, tables);
-    __syncthreads();
-
-    const int terms = 1 << pass.folded_bits;
-    const int own =
-        terms > 1 ? blockIdx.x >> (pass.places - pass.folded_bits - TILE_BITS) & (terms - 1) : 0;
-    held_phase<Real> phase;
-#pragma unroll 1
-    for (int left = terms - 1; left >= 0; left--) { /* the block's own value comes last */
-        phase = with_form(quadratic, tables, own ^ left);
-        if (pass.first_step == 0) {
-            const Real scale = (Real)pass.first_scale;
-            add_phase(values, phase, __popc(own & ~left) % 2 ? -scale : scale);
-        }
-    }
-    __syncthreads();
-    return phase;
 }
 
 /* Calls visit(i, amplitude) for the place in memory of each held amplitude of a whole tile. */
 template <class Real, class Visit>
-__device__ __forceinline__ void each_stored(const pass &pass, int layout, Visit visit) {
-    amplitude<Real> *first =
-        (amplitude<Real> *)pass.states + tile_start(pass) + tile_offset(pass, first_held(layout));
+__device__ __forceinline__ void each_stored(const pass &pass, unsigned tile, int layout,
+                                            Visit visit) {
+    amplitude<Real> *first = (amplitude<Real> *)pass.states + tile_start(pass, tile) +
+                             tile_offset(pass, first_held(layout));
 #pragma unroll
     for (int i = 0; i < HELD; i++) {
         uint32_t offset = 0;
@@ -209,9 +181,9 @@ __device__ __forceinline__ void each_stored(const pass &pass, int layout, Visit 
 
 /* For the last tile of a batch of short rows, and for rows shorter than a thread's share. */
 template <class Real>
-__device__ __forceinline__ void store_checked(const pass &pass, int layout,
+__device__ __forceinline__ void store_checked(const pass &pass, unsigned tile, int layout,
                                               const held<Real> &values) {
-    const int64_t first_row = tile_start(pass) >> pass.places;
+    const int64_t first_row = tile_start(pass, tile) >> pass.places;
     const int rows = items_before(pass.rows, first_row, THREADS);
     amplitude<Real> *out = (amplitude<Real> *)pass.states + (first_row << pass.map.qubits);
 #pragma unroll
@@ -226,35 +198,69 @@ __device__ __forceinline__ void store_checked(const pass &pass, int layout,
 }
 
 template <class Real>
-__global__ void __launch_bounds__(THREADS, sizeof(Real) == 4 ? 4 : 2)
-    run_pass(const __grid_constant__ pass pass) {
-    __shared__ alignas(16) double shared[SHARED_WORDS];
-    held<Real> values = {};
+__device__ __forceinline__ void run_tile(const phase_tables<Real> &tables, int member,
+                                         void *shared) {
+    const pass &pass = tables.of;
+    const unsigned tile = batch_tile(member);
+    held<Real> values;
     int layout = LOW;
-    if (pass.first_step > 0) {
+    int step = pass.first_step;
+    if (step > 0) {
         layout = HIGH;
-        each_stored<Real>(pass, layout, [&](int i, amplitude<Real> &from) { values[i] = from; });
-    }
-    held_phase<Real> phase = {};
-    if (pass.first_step == 0 || pass.end_step > pass.first_step + 1) {
-        phase = prepare_phase(pass, values, shared);
+        each_stored<Real>(pass, tile, layout, [&](int i, amplitude<Real> &at) { values[i] = at; });
+    } else if (pass.folded_bits) {
+        sum_flips(values, tables, member);
+    } else {
+        apply_phase<true>(values, tables, member, step++);
     }
 #pragma unroll 1
-    for (int step = QENC_MAX(pass.first_step, 1); step < pass.end_step; step++) {
+    for (; step < pass.end_step; step++) {
         if (step % 2) {
             hadamard_layer(values, layout, pass.mixed, shared);
         } else {
             change_layout(values, layout, LOW, shared);
-            apply_phase(values, phase, 1 / (Real)(1 << scale_bits(pass.map.qubits, step / 2)));
+            apply_phase<false>(values, tables, member, step);
         }
     }
     change_layout(values, layout, QENC_MAX(layout, MIDDLE), shared); /* for coalesced stores */
-    if (pass.places == pass.map.qubits &&
-        (int64_t)(blockIdx.x + 1) << TILE_BITS <= pass.rows << pass.places) {
-        each_stored<Real>(pass, layout, [&](int i, amplitude<Real> &to) { to = values[i]; });
+    wait_for(pass.batch_bits > 0 &&
+             pass.mixed >> HIGH); /* the next tile starts in another layout */
+    if (pass.places == pass.map.qubits && (int64_t)(tile + 1) << TILE_BITS <= pass.rows
+                                                                                  << pass.places) {
+        each_stored<Real>(pass, tile, layout, [&](int i, amplitude<Real> &at) { at = values[i]; });
     } else {
-        store_checked(pass, layout, values);
+        store_checked(pass, tile, layout, values);
     }
+}
+
+template <class Real>
+__global__ void __launch_bounds__(THREADS, sizeof(Real) == 4 ? 4 : 2)
+    run_pass(const __grid_constant__ pass pass) {
+    __shared__ double words[SHARED_WORDS];
+    extern __shared__ uint4 table_memory[];
+    const phase_tables<Real> tables = {pass, (char *)table_memory};
+    if (pass.has_phase()) {
+        tabulate(tables);
+    }
+#pragma unroll 1
+    for (int member = 0; batch_tile(member) < pass.tiles; member++) {
+        run_tile(tables, member, words);
+    }
+}
+
+template <class Real> void launch(pass pass, const qenc_stream *stream) {
+    const phase_tables<Real> tables = {pass, NULL};
+    const unsigned least_blocks =
+        LEAST_BLOCKS_PER_MULTIPROCESSOR * qenc_cuda_device(stream)->multiprocessors;
+    while (pass.has_phase() && pass.batch_bits < MOST_BATCH_BITS &&
+           tables.form_bits() < THREAD_BITS && 2 * tables.bytes() <= BATCH_TABLE_BYTES &&
+           pass.tiles >> pass.batch_bits >= 2 * least_blocks) {
+        pass.batch_bits++;
+    }
+    qenc_cuda_allow_shared<run_pass<Real>>(stream);
+    run_pass<Real>
+        <<<pieces(pass.tiles, pass.batch_bits), THREADS, tables.bytes(), qenc_cuda_queue(stream)>>>(
+            pass);
 }
 
 /* The index bits in groups, the highest first. The last group is the lowest TILE_BITS. */
@@ -263,13 +269,23 @@ struct grouping {
     int high_bits, high_groups;
 };
 
-grouping group_bits(int qubits, int layers, size_t amplitude_bytes) {
-    const int above = layers > 0 ? QENC_MAX(qubits - TILE_BITS, 0) : 0;
+grouping group_bits(const qenc_map &map, int layers, size_t amplitude_bytes) {
+    const int above = layers > 0 ? QENC_MAX(map.qubits - TILE_BITS, 0) : 0;
     const int widest = TILE_BITS - ceil_log2(SECTOR_BYTES / amplitude_bytes);
-    /* Folding pays where it saves a pass, and a later layer could not do the same. */
-    const int excess = above <= MOST_FOLDED_BITS ? above : QENC_MAX(above - widest, 0);
-    const int folded = layers == 1 && excess <= MOST_FOLDED_BITS ? excess : 0;
+    /* Folding pays only where it saves a pass, and serves only one layer. A second phase takes
+     * some of the time that it could use. */
+    const int most = MOST_FOLDED_BITS - (map.reps - 1);
+    const int excess = above <= most ? above : QENC_MAX(above - widest, 0);
+    const int folded = layers == 1 && excess <= most ? excess : 0;
     return {folded, above - folded, (above - folded + widest - 1) / widest};
+}
+
+int bit_of_place(const pass &pass, int place) {
+    const int between = pass.group_low - pass.run_bits;
+    return place < pass.run_bits         ? place
+           : place < TILE_BITS           ? place + between
+           : place < TILE_BITS + between ? place - TILE_BITS + pass.run_bits
+                                         : place;
 }
 
 void choose_group(pass *pass, const grouping &groups, int group) {
@@ -277,14 +293,17 @@ void choose_group(pass *pass, const grouping &groups, int group) {
     if (group == groups.high_groups) {
         pass->run_bits = pass->group_low = TILE_BITS;
         pass->mixed = whole_tile >> QENC_MAX(TILE_BITS - pass->map.qubits, 0);
-        return;
+    } else {
+        const int below = groups.high_groups - 1 - group;
+        const int low = groups.high_bits * below / groups.high_groups;
+        const int high = groups.high_bits * (below + 1) / groups.high_groups;
+        pass->group_low = TILE_BITS + low;
+        pass->run_bits = TILE_BITS - (high - low);
+        pass->mixed = whole_tile >> pass->run_bits << pass->run_bits;
     }
-    const int below = groups.high_groups - 1 - group;
-    const int low = groups.high_bits * below / groups.high_groups;
-    const int high = groups.high_bits * (below + 1) / groups.high_groups;
-    pass->group_low = TILE_BITS + low;
-    pass->run_bits = TILE_BITS - (high - low);
-    pass->mixed = whole_tile >> pass->run_bits << pass->run_bits;
+    for (int place = 0; place < pass->map.qubits; place++) {
+        pass->qubit_at[place] = (uint8_t)qenc_map_bit(&pass->map, bit_of_place(*pass, place));
+    }
 }
 
 double first_scale(const qenc_map &map) {
@@ -306,6 +325,8 @@ pass describe(const qenc_stream *stream, const qenc_task *task) {
     pass.rows = task->out[0].shape[0];
     pass.faults = qenc_cuda_task_faults(stream, task);
     pass.places = QENC_MAX(pass.map.qubits, HELD_BITS);
+    pass.tiles = (unsigned)pieces(pass.rows << pass.places, TILE_BITS);
+    pass.row_bits = QENC_MAX(TILE_BITS - pass.places, 0);
     pass.first_scale = first_scale(pass.map);
     return pass;
 }
@@ -313,14 +334,12 @@ pass describe(const qenc_stream *stream, const qenc_task *task) {
 qenc_status run(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
     pass pass = describe(stream, task);
     const qenc_dtype dtype = task->out[0].dtype;
-    const auto kernel = qenc_dtype_is_double(dtype) ? run_pass<double> : run_pass<float>;
     const auto launch_up_to = [&](int end_step) {
         pass.end_step = end_step;
-        kernel<<<pieces(pass.rows << pass.places, TILE_BITS), THREADS, 0,
-                 qenc_cuda_queue(stream)>>>(pass);
+        (qenc_dtype_is_double(dtype) ? launch<double> : launch<float>)(pass, stream);
     };
     const int layers = pass.map.reps - 1 + pass.map.final_hadamard; /* after the first */
-    const grouping groups = group_bits(pass.map.qubits, layers, qenc_dtype_bytes(dtype));
+    const grouping groups = group_bits(pass.map, layers, qenc_dtype_bytes(dtype));
     pass.folded_bits = groups.folded_bits;
     choose_group(&pass, groups, 0);
     for (int layer = 0; layer < layers; layer++) {

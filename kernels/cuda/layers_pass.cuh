@@ -2,8 +2,8 @@
  *
  * A tile is 2^12 amplitudes whose indices differ in 12 bits: a run of the lowest bits, for whole
  * sectors of memory, and a group of higher ones. Each thread holds 16 of them. The bits of an index
- * are renumbered as places: the tile's own come first, and then the rest, which are the block's
- * number. With fewer than 12 qubits a tile is several rows. */
+ * are renumbered as places: the tile's own come first, and then the rest, which are the low bits of
+ * the tile's number. With fewer than 12 qubits a tile is several rows. */
 #ifndef QENC_CUDA_LAYERS_PASS_CUH
 #define QENC_CUDA_LAYERS_PASS_CUH
 
@@ -12,6 +12,8 @@
 constexpr int HELD_BITS = 4;
 constexpr int HELD = 1 << HELD_BITS;
 constexpr int TILE_BITS = THREAD_BITS + HELD_BITS;
+
+template <class Real> using held = amplitude<Real>[HELD];
 
 struct pass {
     qenc_map map;
@@ -25,24 +27,38 @@ struct pass {
     /* The qubits, but at least HELD_BITS, so that a thread's amplitudes are all of one row. Those
      * with a bit set beyond the qubits are never stored. */
     int places;
+    uint8_t qubit_at[QENC_MAX_QUBITS];
     int run_bits, group_low; /* the group starts at index bit group_low */
     unsigned mixed;          /* the places that this pass's Hadamards act on */
+
+    unsigned tiles;
+    int row_bits;   /* a tile has 2^row_bits rows */
+    int batch_bits; /* a block works through 2^batch_bits tiles, to share the wait for their tables
+                     */
 
     /* Step 2r is the phase of repeat r, and step 2r + 1 the Hadamard layer after it. */
     int first_step, end_step;
     double first_scale;
 
-    /* From step 0 only. The first Hadamard layer is also applied to this many top bits, outside
-     * the tile, by summing the phases over their values. */
+    /* From step 0 only. Step 1 is also applied to this many top places, outside the tile, by
+     * summing the phase over their values. */
     int folded_bits;
+
+    __host__ __device__ bool has_phase() const {
+        return first_step == 0 || end_step > first_step + 1;
+    }
 };
 
-static __device__ __forceinline__ int bit_of_place(const pass &pass, int place) {
+/* Blocks that run together take neighbouring tiles, so the cache joins their sectors into lines. */
+static __device__ __forceinline__ unsigned batch_tile(int member) {
+    return blockIdx.x + member * gridDim.x;
+}
+
+/* The tile's first amplitude, counting 2^places to a row. */
+static __device__ __forceinline__ int64_t tile_start(const pass &pass, unsigned tile) {
     const int between = pass.group_low - pass.run_bits;
-    return place < pass.run_bits         ? place
-           : place < TILE_BITS           ? place + between
-           : place < TILE_BITS + between ? place - TILE_BITS + pass.run_bits
-                                         : place;
+    return (int64_t)(tile & ((1U << between) - 1)) << pass.run_bits | (int64_t)(tile >> between)
+                                                                          << (TILE_BITS + between);
 }
 
 /* How far amplitude `index` of a tile lies from the first. */
@@ -50,11 +66,9 @@ static __device__ __forceinline__ uint32_t tile_offset(const pass &pass, uint32_
     return (index & ((1U << pass.run_bits) - 1)) | index >> pass.run_bits << pass.group_low;
 }
 
-/* The block's first amplitude, counting 2^places to a row. */
-static __device__ __forceinline__ int64_t tile_start(const pass &pass) {
-    const int between = pass.group_low - pass.run_bits;
-    return (int64_t)(blockIdx.x & ((1U << between) - 1)) << pass.run_bits |
-           (int64_t)(blockIdx.x >> between) << (TILE_BITS + between);
+/* Bit p is the value of place p in the tile's first amplitude. */
+static __device__ __forceinline__ uint32_t tile_places(const pass &pass, unsigned tile) {
+    return tile << TILE_BITS & ~0U >> (32 - pass.places);
 }
 
 #endif

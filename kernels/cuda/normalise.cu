@@ -14,6 +14,7 @@ constexpr int TILE_BYTE_BITS = 15;
 constexpr int CLUSTER_TILE_BYTE_BITS = 16;
 constexpr int CLUSTER_BITS = 3;
 constexpr int LOADS_IN_FLIGHT = 8; /* per thread */
+constexpr int LINE_BYTES = 128;
 constexpr int CONCLUDE_THREADS = 1024;
 
 /* How a pass cuts rows of 2^length_bits slots into tiles. */
@@ -49,9 +50,9 @@ __device__ tile locate(const job &job, const tiling &cut, unsigned block) {
             items_before(job.numbers, first_slot, 1 << cut.slice_bits)};
 }
 
-/* A gap after every 128 bytes keeps threads that sum different rows on different banks. */
+/* A gap after every line keeps threads that sum different rows on different banks. */
 template <class Number> __host__ __device__ constexpr unsigned spaced(unsigned index) {
-    return index + index / (128 / sizeof(Number));
+    return index + index / (LINE_BYTES / sizeof(Number));
 }
 
 extern __shared__ reciprocal of_tile_row[];
@@ -91,12 +92,14 @@ __device__ void stage_from(const void *x, int64_t first, int count, Number *stag
 /* Numbers that need no conversion pass through no register, so a whole tile can be in flight. */
 template <class Number>
 __device__ void stage_as_is(const void *x, int64_t first, int count, Number *staged) {
-    const Number *from = (const Number *)x + first + threadIdx.x;
-    Number *to = staged + spaced<Number>(threadIdx.x);
+    const Number *from = (const Number *)x + first;
+    /* Start before the tile, so that each warp reads whole lines whatever the row's width. */
+    int i = (int)threadIdx.x - (int)((uintptr_t)from % LINE_BYTES / sizeof(Number));
+    i += i < 0 ? THREADS : 0;
 #pragma unroll 8
-    for (int i = 0; i * THREADS < count - (int)threadIdx.x; i++) {
-        __pipeline_memcpy_async(to + i * spaced<Number>(THREADS), from + i * THREADS,
-                                sizeof(Number));
+    for (Number *to = staged + spaced<Number>(i); i < count; i += THREADS) {
+        __pipeline_memcpy_async(to, from + i, sizeof(Number));
+        to += spaced<Number>(THREADS);
     }
     __pipeline_commit();
     __pipeline_wait_prior(0);

@@ -3,17 +3,17 @@
  * One write of the output. A block owns a tile: some whole rows, or part of one. For each row it
  * tabulates, in double, the products over the tile's low index bits and over all the others, so
  * that an amplitude costs one multiplication and its error does not grow with the qubits. */
-#include "tiles.cuh"
+#include "bursts.cuh"
 
 namespace {
 
-constexpr int TILE_BYTE_BITS = 16;
-constexpr int TILE_QUBIT_BITS = 9; /* bounds the one-qubit states that a block keeps */
+constexpr int TILE_BYTE_BITS = 15;
+/* Bounds the one-qubit states that a block keeps, and its rows to one a thread. */
+constexpr int TILE_QUBIT_BITS = THREAD_BITS + 1;
 
 struct job {
     qenc_map map;
-    const void *x;
-    qenc_dtype dtype;
+    burst_input x;
     void *out;
     int64_t rows;
     int row_bits, high_bits, low_bits; /* of an index into the tile, from the top down */
@@ -37,15 +37,15 @@ template <class Element> struct alignas(BUNDLE<Element> * sizeof(Element)) bundl
     Element at[BUNDLE<Element>];
 };
 
-/* states[2 * (row * qubits + bit) + value] is the factor for an index with `value` in `bit`. */
+/* states[2 * (bit << row_bits | row) + value] is the factor for an index with `value` in `bit`. */
 __device__ void prepare_qubits(const job &job, int64_t first_row, int rows, factor *states) {
-    const int qubits = job.map.qubits;
-    for (int i = threadIdx.x; i < rows * qubits; i += THREADS) {
-        const int64_t row = first_row + i / qubits;
-        const int qubit = qenc_map_bit(&job.map, i % qubits);
-        const double x = qubit < job.map.width
-                             ? qenc_element_load(job.x, job.dtype, row * job.map.width + qubit)
-                             : 0;
+    const int tile_row = threadIdx.x & ((1 << job.row_bits) - 1);
+    const int64_t row = first_row + tile_row;
+    for (int i = threadIdx.x; tile_row < rows && i < job.map.qubits << job.row_bits; i += THREADS) {
+        const int qubit = qenc_map_bit(&job.map, i >> job.row_bits);
+        const double x = qubit < job.map.width ? qenc_element_load(job.x.data, job.x.dtype,
+                                                                   row * job.map.width + qubit)
+                                               : 0;
         if (!isfinite(x)) {
             qenc_cuda_fault(job.faults, 0, row);
         }
@@ -55,16 +55,16 @@ __device__ void prepare_qubits(const job &job, int64_t first_row, int rows, fact
     }
 }
 
-/* For each row, the products over bits [from, to) of `base` with 2^count values put at `from`. */
+/* For each row, the products over bits [from, to) of `base` with 2^count values put at `from`. The
+ * work starts at thread `first_thread`, so that two small tables are made side by side. */
 template <class Element>
-__device__ void tabulate(const factor *states, int qubits, int rows, uint32_t base, int from,
-                         int count, int to, Element *table, int first_item) {
-    for (int i = (threadIdx.x - first_item) % THREADS; i < rows << count; i += THREADS) {
-        const factor *row = states + 2 * (i >> count) * qubits;
+__device__ void tabulate(const factor *states, int row_bits, int rows, uint32_t base, int from,
+                         int count, int to, Element *table, int first_thread) {
+    for (int i = (threadIdx.x - first_thread) % THREADS; i < rows << count; i += THREADS) {
         const uint32_t index = base | (i & ((1 << count) - 1)) << from;
         factor product = {1, 0};
         for (int bit = from; bit < to; bit++) {
-            product = product * row[2 * bit + (index >> bit & 1)];
+            product = product * states[2 * (bit << row_bits | i >> count) + (index >> bit & 1)];
         }
         round_to(table[i], product);
     }
@@ -80,11 +80,12 @@ __global__ void __launch_bounds__(THREADS) product(const __grid_constant__ job j
     Element *low = (Element *)(states + (2 * qubits << job.row_bits));
     Element *high = low + (1 << (job.row_bits + job.low_bits));
 
+    prefetch(job.x);
     prepare_qubits(job, first >> qubits, rows, states);
     __syncthreads();
     const uint32_t base = (uint32_t)(first & ((INT64_C(1) << qubits) - 1));
-    tabulate(states, qubits, rows, base, 0, job.low_bits, job.low_bits, low, 0);
-    tabulate(states, qubits, rows, base, job.low_bits, job.high_bits, qubits, high,
+    tabulate(states, job.row_bits, rows, base, 0, job.low_bits, job.low_bits, low, 0);
+    tabulate(states, job.row_bits, rows, base, job.low_bits, job.high_bits, qubits, high,
              rows << job.low_bits);
     __syncthreads();
 
@@ -96,39 +97,36 @@ __global__ void __launch_bounds__(THREADS) product(const __grid_constant__ job j
         for (Element &value : values.at) {
             value = value * high[i >> job.low_bits];
         }
-        *(bundle<Element> *)(out + i) = values;
+        stream_out(out + i, values);
     }
 }
 
-template <class Element> void launch(job job, cudaStream_t queue) {
+template <class Element> void launch(job job, const qenc_view &x, cudaStream_t queue) {
     const int qubits = job.map.qubits;
     const int tile_bits = TILE_BYTE_BITS - ceil_log2(sizeof(Element));
     const int bits = QENC_MIN(qubits, tile_bits);
-    job.row_bits = QENC_MIN(tile_bits - bits, TILE_QUBIT_BITS - ceil_log2(qubits));
+    job.row_bits = QENC_MIN(tile_bits - bits, TILE_QUBIT_BITS - QENC_MAX(ceil_log2(qubits), 1));
     job.high_bits = bits / 2;
     job.low_bits = bits - job.high_bits;
     const size_t row_bytes = 2 * qubits * sizeof(factor) +
                              ((1 << job.low_bits) + (1 << job.high_bits)) * sizeof(Element);
     const int64_t tiles = pieces(job.rows << qubits, job.row_bits + bits);
+    job.x = plan_bursts(x, tiles);
     product<Element><<<tiles, THREADS, row_bytes << job.row_bits, queue>>>(job);
 }
 
 qenc_status run(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
     const qenc_view &out = task->out[0];
-    const job job = {task->plan->map,
-                     task->in[0].data,
-                     task->in[0].dtype,
-                     out.data,
-                     out.shape[0],
-                     0,
-                     0,
-                     0,
-                     qenc_cuda_task_faults(stream, task)};
+    job job = {};
+    job.map = task->plan->map;
+    job.out = out.data;
+    job.rows = out.shape[0];
+    job.faults = qenc_cuda_task_faults(stream, task);
     const auto launcher = out.dtype == QENC_FLOAT32     ? launch<float>
                           : out.dtype == QENC_FLOAT64   ? launch<double>
                           : out.dtype == QENC_COMPLEX64 ? launch<amplitude<float>>
                                                         : launch<amplitude<double>>;
-    launcher(job, qenc_cuda_queue(stream));
+    launcher(job, task->in[0], qenc_cuda_queue(stream));
     return qenc_cuda_check(cudaGetLastError(), "launching product", error);
 }
 

@@ -48,23 +48,21 @@ static __device__ __forceinline__ amplitude<double> quarter_turns(double x) {
                            5.6877555912505076e-08, -6.434492793444643e-10)};
 }
 
-/* scale * exp(i phase) is sign * unit, with `unit` in the right half of the circle. */
-template <class Real> struct phasor {
-    amplitude<Real> unit;
-    Real sign;
-};
-
+/* scale * exp(i phase). A phase in the left half of the circle turns by a half, and changes sign.
+ */
 template <class Real>
-static __device__ __forceinline__ phasor<Real> phasor_of(turn<Real> phase, Real scale) {
+static __device__ __forceinline__ amplitude<Real> phasor(turn<Real> phase, Real scale) {
     constexpr uint32_t HALF = 1U << 31, QUARTER = 1U << 30;
+    amplitude<Real> unit;
     if constexpr (sizeof(Real) == 4) {
-        return {quarter_turns((float)(int32_t)(phase << 1) * 0x1p-31F),
-                __uint_as_float(__float_as_uint(scale) ^ ((phase + QUARTER) & HALF))};
+        unit = quarter_turns((float)(int32_t)(phase << 1) * 0x1p-31F);
+        scale = __uint_as_float(__float_as_uint(scale) ^ ((phase + QUARTER) & HALF));
     } else {
-        const uint32_t flip = ((uint32_t)(phase >> 32) + QUARTER) & HALF;
-        return {quarter_turns((double)(int64_t)(phase << 1) * 0x1p-63),
-                __hiloint2double(__double2hiint(scale) ^ flip, __double2loint(scale))};
+        const uint32_t sign = ((uint32_t)(phase >> 32) + QUARTER) & HALF;
+        unit = quarter_turns((double)(int64_t)(phase << 1) * 0x1p-63);
+        scale = __hiloint2double(__double2hiint(scale) ^ sign, __double2loint(scale));
     }
+    return {unit.re * scale, unit.im * scale};
 }
 
 #endif

@@ -20,6 +20,7 @@
 
 #define SAMPLES 5
 #define QUEUED_RUNS 8 /* in a sample on a GPU, so that the wait for the last hardly counts */
+#define CACHED_BYTES (128 * QENC_MIB)
 #define CHECKED_ROWS 5
 #define MOST_CHECKED_AMPLITUDES (1 << 23)
 #define POISON 0xff /* NaN in both precisions */
@@ -114,9 +115,18 @@ static void copy(void *to, const void *from, uint64_t bytes) {
 /* Each does its work `runs` times and waits for it. */
 typedef void timed(const qenc_task *task, int runs);
 
+/* A small input is there several times over, so that a run does not find the last one's in cache.
+ */
+static int input_copies(const qenc_view *x) {
+    return qenc_view_bytes(x) < CACHED_BYTES ? QUEUED_RUNS : 1;
+}
+
 static void run_kernel(const qenc_task *task, int runs) {
+    const qenc_view *x = &task->in[0];
+    qenc_task turn = *task;
     for (int run = 0; run < runs; run++) {
-        must(backend->kernels[task->plan->kernel]->run(stream, task, &failure));
+        turn.in[0].data = (char *)x->data + run % input_copies(x) * qenc_view_bytes(x);
+        must(backend->kernels[task->plan->kernel]->run(stream, &turn, &failure));
     }
     finish();
 }
@@ -256,11 +266,13 @@ static result measure(const bench_case *c, int qubits, qenc_dtype dtype) {
     const qenc_task task = {
         .plan = &plan,
         .in_count = 1,
-        .in = {qenc_view_packed(&x, reserve(&device_x, qenc_view_bytes(&x)))},
+        .in = {qenc_view_packed(&x, reserve(&device_x, input_copies(&x) * qenc_view_bytes(&x)))},
         .out = {qenc_view_packed(states, reserve(&device_states, qenc_view_bytes(states)))},
         .scratch = reserve(&scratch, needs.scratch_bytes),
         .scratch_bytes = needs.scratch_bytes};
-    copy(task.in[0].data, x.data, qenc_view_bytes(&x));
+    for (int i = 0; i < input_copies(&x); i++) {
+        copy((char *)device_x.base + i * qenc_view_bytes(&x), x.data, qenc_view_bytes(&x));
+    }
     result r = {.rows = x.shape[0], .width = x.shape[1], .floor_ms = floor_ms(&task)};
     r.ms = median_ms(run_kernel, &task);
     r.error = sampled_error(&options, &x, &task.out[0]);

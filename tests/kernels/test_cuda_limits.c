@@ -14,15 +14,16 @@
 #define HALF_QUBITS (QENC_MAX_QUBITS / 2)
 #define SAMPLED_AMPLITUDES 2000
 
-/* The layers form folds up to two bits, and splits the rest into passes by size and precision. */
+/* The layers form folds up to four bits, and splits the rest into passes by size and precision. */
 static void check_layer_groupings(qenc_dtype dtype) {
     static const struct {
         const char *name;
         int qubits, reps;
     } cases[] = {
-        {"qiskit-zz", 13, 2},     {"qiskit-zz", 14, 2}, {"qiskit-zz", 15, 2}, {"qiskit-zz", 13, 3},
-        {"pennylane-iqp", 17, 4}, {"iqp", 21, 0},       {"iqp", 22, 0},       {"qiskit-zz", 23, 2},
-        {"pennylane-iqp", 24, 2}, {"iqp", 25, 0},       {"iqp", 26, 0},       {"qiskit-zz", 24, 3},
+        {"qiskit-zz", 13, 2}, {"qiskit-zz", 15, 2}, {"qiskit-zz", 16, 2},
+        {"iqp", 16, 0},       {"qiskit-zz", 13, 3}, {"pennylane-iqp", 17, 4},
+        {"iqp", 22, 0},       {"qiskit-zz", 23, 2}, {"pennylane-iqp", 24, 2},
+        {"iqp", 26, 0},       {"qiskit-zz", 24, 3},
     };
     FOR_EACH_ENCODING(e) {
         for (size_t i = 0; i < QENC_COUNT(cases); i++) {
@@ -44,6 +45,22 @@ CUDA_TEST(layer_groupings_in_single_precision) {
 
 CUDA_TEST(layer_groupings_in_double_precision) {
     check_layer_groupings(QENC_COMPLEX128);
+}
+
+/* A block takes several tiles only when there are thousands, so no small case gets there. */
+CUDA_TEST(layers_in_batches_of_tiles) {
+    static const int sizes[] = {5, 8, 11, 12, 14, 18};
+    for (size_t i = 0; i < (harness_small() ? 1 : QENC_COUNT(sizes)); i++) {
+        const int n = sizes[i];
+        const int64_t rows = (INT64_C(9) << (22 - n)) + 1;
+        const qenc_view x = tensor_random(QENC_FLOAT32, SHAPE(rows, n), -10, 10);
+        const qenc_options *options =
+            OPTIONS(.encoding = "qiskit-zz", .dtype = i % 2 ? QENC_COMPLEX128 : QENC_COMPLEX64);
+        const qenc_view whole = encode_checked(options, &x, NULL);
+        const qenc_view sliced = encode_checked(options, &x, &(manner){.slice_rows = rows / 16});
+        cr_assert(tensors_identical(&whole, &sliced), "%d qubits", n);
+        tensors_free();
+    }
 }
 
 /* States that stay on the device, because the harness would download them whole. */
