@@ -90,6 +90,7 @@ int64_t qenc_view_gather(const qenc_view *view, const qenc_view *indices, void *
             qenc_view_pack_range(&row, 0, qenc_view_elements(&row),
                                  (char *)packed + (uint64_t)i * row_bytes);
         } else {
+            memset((char *)packed + (uint64_t)i * row_bytes, 0, row_bytes);
             bad = QENC_MIN(bad, i);
         }
     }

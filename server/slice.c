@@ -70,7 +70,7 @@ static qenc_status explain_fault(run *r, uint64_t fault) {
     if (!plan->gathers) {
         return explain(r, operand, row, r->slice.first_row + row);
     }
-    /* A bad index leaves rubbish in its row, so look at the index first. */
+    /* A bad index leaves zeros in its row, so look at the index first. */
     qenc_view values;
     const qenc_status status = fetch_row(r, &r->task.in[1], row, &values);
     const double source = status == QENC_OK ? qenc_element_load(values.data, values.dtype, 0) : 0;
@@ -141,7 +141,25 @@ static qenc_status queue_kernel(run *r) {
     return r->backend->kernels[plan->kernel]->run(r->stream, &r->task, r->error);
 }
 
-static qenc_status queue_all(run *r) {
+/* Kernels that work by rows write all of their results even when they refuse a row. Others may
+ * write nothing, and what the workspace held before was another client's. */
+static qenc_status copy_out(run *r, uint64_t *fault) {
+    const qenc_plan *plan = &r->job->plan;
+    qenc_status status = QENC_OK;
+    if (!plan->by_rows && r->job->result_where != QENC_ON_DEVICE) {
+        status = r->backend->finish(r->stream, fault, r->error);
+    }
+    for (int i = 0; status == QENC_OK && *fault == QENC_NO_FAULT && i < plan->result_count; i++) {
+        const qenc_view *result = &r->slice.results[i].view;
+        if (r->task.out[i].data != result->data) {
+            status = r->backend->copy(r->stream, result->data, r->task.out[i].data,
+                                      qenc_view_bytes(result), r->error);
+        }
+    }
+    return status;
+}
+
+static qenc_status queue_all(run *r, uint64_t *fault) {
     const qenc_plan *plan = &r->job->plan;
     qenc_status status = QENC_OK;
     /* Last operand first: gathering needs the indices. */
@@ -152,14 +170,7 @@ static qenc_status queue_all(run *r) {
         status = queue_kernel(r);
     }
     const bool last_step = r->task.step + 1 == r->job->needs.steps;
-    for (int i = 0; status == QENC_OK && last_step && i < plan->result_count; i++) {
-        const qenc_view *result = &r->slice.results[i].view;
-        if (r->task.out[i].data != result->data) {
-            status = r->backend->copy(r->stream, result->data, r->task.out[i].data,
-                                      qenc_view_bytes(result), r->error);
-        }
-    }
-    return status;
+    return status == QENC_OK && last_step ? copy_out(r, fault) : status;
 }
 
 static void prepare(run *r, uint64_t index, const qenc_lane *lane) {
@@ -190,10 +201,12 @@ qenc_status qenc_job_run(const qenc_job *job, uint64_t index, qenc_lane *lane, b
     run r = {.job = job, .backend = job->backend, .stream = lane->stream, .error = error};
     prepare(&r, index, lane);
     r.backend->enter(r.backend);
-    qenc_status status = queue_all(&r);
+    uint64_t early_fault = QENC_NO_FAULT;
+    qenc_status status = queue_all(&r, &early_fault);
     /* Even after a failure: what was queued must end before its memory is used again. */
     uint64_t fault = QENC_NO_FAULT;
     const qenc_status finished = r.backend->finish(r.stream, &fault, error);
+    fault = QENC_MIN(fault, early_fault);
     *lost = finished != QENC_OK;
     if (*lost) {
         status = finished;

@@ -53,7 +53,8 @@ void qenc_view_pack(const qenc_view *view, void *packed);
 void qenc_view_pack_range(const qenc_view *view, int64_t first, int64_t count, void *packed);
 
 /* As qenc_view_pack, for the entries of axis 0 that the 1-D integer host view `indices` names.
- * Returns the position of the first index outside [0, shape[0]), or -1. */
+ * Returns the position of the first index outside [0, shape[0]), or -1. Such an entry becomes
+ * zeros, since `packed` may have held another client's data. */
 int64_t qenc_view_gather(const qenc_view *view, const qenc_view *indices, void *packed);
 
 #ifdef __cplusplus
