@@ -34,6 +34,19 @@ static qenc_status read_tokens(qenc_engine *engine, const char *path, qenc_error
     if (status == QENC_OK && !engine->tokens[strspn(engine->tokens, " \t\r\n")]) {
         return qenc_invalid(error, "token-file %s holds no token", path);
     }
+    /* Or each word of a comment would be a token. */
+    const char *line = engine->tokens;
+    for (int number = 1; status == QENC_OK && *line; number++) {
+        const char *token = line + strspn(line, " \t\r");
+        const size_t length = strcspn(token, " \t\r\n");
+        line = token + length + strspn(token + length, " \t\r");
+        if (*token == '#' || length > QENC_MAX_TOKEN_BYTES || (*line && *line++ != '\n')) {
+            return qenc_invalid(error,
+                                "token-file %s, line %d: a line must be one token of at most %d "
+                                "bytes, with no spaces or comments",
+                                path, number, QENC_MAX_TOKEN_BYTES);
+        }
+    }
     return status;
 }
 

@@ -64,6 +64,8 @@ void qenc_lease_end_all(qenc_tenant *tenant) {
         }
     }
     free(tenant->leases);
+    tenant->leases = NULL;
+    tenant->lease_slots = 0;
 }
 
 qenc_status qenc_lease_missing(const char *field, uint64_t id, qenc_error *error) {

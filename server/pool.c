@@ -117,14 +117,20 @@ void qenc_account_open(qenc_account *account, qenc_pool *pool) {
     *account = (qenc_account){.pool = pool, .notice_fd = -1};
 }
 
+void qenc_account_trim(qenc_account *account) {
+    pthread_mutex_lock(&account->pool->lock);
+    drop_idle(account->pool, (selection){account, -1, QENC_NEVER, UINT64_MAX});
+    pthread_mutex_unlock(&account->pool->lock);
+}
+
 void qenc_account_close(qenc_account *account) {
     pthread_mutex_lock(&account->pool->lock);
     if (account->notice_fd >= 0) {
         close(account->notice_fd);
         account->notice_fd = -1;
     }
-    drop_idle(account->pool, (selection){account, -1, QENC_NEVER, UINT64_MAX});
     pthread_mutex_unlock(&account->pool->lock);
+    qenc_account_trim(account);
 }
 
 void qenc_account_attach(qenc_account *account, int notice_fd) {

@@ -177,15 +177,10 @@ static novelty match_earlier(qenc_request *request, qenc_request **displaced) {
 
 static qenc_status check_access(const qenc_request *request, qenc_error *error) {
     const qenc_tenant *tenant = request->tenant;
-    if (tenant->over_capacity) {
-        return qenc_fail(error, QENC_UNAVAILABLE,
-                         "the daemon has %llu clients, which is its max-clients",
-                         (unsigned long long)tenant->engine->max_clients);
-    }
     if (!tenant->authenticated && request->method != QENC__V1__REQUEST__METHOD_HELLO) {
         return qenc_fail(error, QENC_UNAUTHENTICATED, "send Hello with a token first");
     }
-    return QENC_OK;
+    return qenc_tenant_check_place(tenant, error);
 }
 
 /* Applies what any request's header may carry. With STILL_RUNNING, the request is no longer ours.

@@ -94,6 +94,8 @@ void qenc_tenant_release(qenc_tenant *tenant);
 qenc_status qenc_tenant_authenticate(qenc_tenant *tenant, const char *token, qenc_error *error);
 /* The memory that this tenant can map, where it can map any. */
 qenc_memory_kind qenc_tenant_memory_kind(qenc_tenant *tenant, qenc_space space);
+/* With the lock held: fails for a tenant that came past max-clients. */
+qenc_status qenc_tenant_check_place(const qenc_tenant *tenant, qenc_error *error);
 
 /* lease.c. Called with the lock held. A lease is valid until the lock is dropped. */
 qenc_status qenc_lease_add(qenc_tenant *tenant, const qenc_held *held, qenc_origin origin,

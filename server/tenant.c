@@ -18,16 +18,29 @@
 #define AUTHENTICATE_NS (10 * QENC_NS_PER_S)
 
 static bool is_counted(const qenc_tenant *tenant) {
-    return !tenant->over_capacity && tenant->peer.kind != QENC_PEER_SELF_TEST;
+    return tenant->authenticated && !tenant->over_capacity &&
+           tenant->peer.kind != QENC_PEER_SELF_TEST;
 }
 
-static bool has_room(const qenc_engine *engine) {
-    uint64_t spare = 0;
+/* With the lock held. A peer takes a client's place only once it has shown who it is. */
+static void seat(qenc_tenant *tenant) {
+    qenc_engine *engine = tenant->engine;
+    tenant->over_capacity = is_counted(tenant) && engine->client_count >= engine->max_clients;
+    engine->counters.connections_refused += tenant->over_capacity;
+    engine->client_count += is_counted(tenant);
+}
+
+/* Those that have no place are bounded too: the ones to be refused, and the ones with no token. */
+static bool has_room(const qenc_engine *engine, const qenc_tenant *newcomer) {
+    if (newcomer->authenticated && !newcomer->over_capacity) {
+        return true;
+    }
+    uint64_t alike = 0;
     const qenc_tenant *tenant = NULL;
     LIST_FOREACH(tenant, &engine->tenants, in_engine) {
-        spare += tenant->over_capacity;
+        alike += newcomer->over_capacity ? tenant->over_capacity : !tenant->authenticated;
     }
-    return spare < SPARE_CONNECTIONS;
+    return alike < SPARE_CONNECTIONS + (newcomer->over_capacity ? 0 : engine->max_clients);
 }
 
 qenc_tenant *qenc_engine_connect(qenc_engine *engine, const qenc_peer *peer) {
@@ -44,9 +57,8 @@ qenc_tenant *qenc_engine_connect(qenc_engine *engine, const qenc_peer *peer) {
     qenc_account_open(&tenant->account, &engine->pool);
 
     pthread_mutex_lock(&engine->lock);
-    tenant->over_capacity = is_counted(tenant) && engine->client_count >= engine->max_clients;
-    engine->counters.connections_refused += tenant->over_capacity;
-    if (tenant->over_capacity && !has_room(engine)) {
+    seat(tenant);
+    if (!has_room(engine, tenant)) {
         pthread_mutex_unlock(&engine->lock);
         free(tenant);
         return NULL;
@@ -54,7 +66,6 @@ qenc_tenant *qenc_engine_connect(qenc_engine *engine, const qenc_peer *peer) {
     /* A forked child can keep a dead client's socket open, so watch the process too. */
     tenant->process_fd = peer->pid > 0 ? (int)syscall(SYS_pidfd_open, peer->pid, 0) : -1;
     tenant->id = ++engine->last_tenant_id;
-    engine->client_count += is_counted(tenant);
     LIST_INSERT_HEAD(&engine->tenants, tenant, in_engine);
     pthread_mutex_unlock(&engine->lock);
     qenc_log(QENC_LOG_DEBUG, &(qenc_log_subject){.client = tenant->id}, "connected: %s, pid %d",
@@ -81,8 +92,14 @@ void qenc_tenant_release(qenc_tenant *tenant) {
     free(tenant);
 }
 
+/* A kernel cannot be interrupted, so what no request is using goes back without waiting for one. */
 static void say_farewell(qenc_chore *chore) {
-    qenc_tenant_release((qenc_tenant *)chore);
+    qenc_tenant *tenant = (qenc_tenant *)chore;
+    pthread_mutex_lock(&tenant->engine->lock);
+    qenc_lease_end_all(tenant);
+    pthread_mutex_unlock(&tenant->engine->lock);
+    qenc_account_trim(&tenant->account);
+    qenc_tenant_release(tenant);
 }
 
 void qenc_engine_disconnect(qenc_tenant *tenant) {
@@ -125,12 +142,22 @@ qenc_status qenc_tenant_authenticate(qenc_tenant *tenant, const char *token, qen
                          *token ? "wrong" : "missing");
     }
     pthread_mutex_lock(&tenant->engine->lock);
-    if (!tenant->authenticated) {
+    if (!tenant->authenticated && !atomic_load(&tenant->gone)) {
         snprintf(tenant->peer.user, sizeof tenant->peer.user, "token:%d", match);
         tenant->authenticated = true;
+        seat(tenant);
     }
+    const qenc_status status = qenc_tenant_check_place(tenant, error);
     pthread_mutex_unlock(&tenant->engine->lock);
-    return QENC_OK;
+    return status;
+}
+
+qenc_status qenc_tenant_check_place(const qenc_tenant *tenant, qenc_error *error) {
+    return tenant->over_capacity
+               ? qenc_fail(error, QENC_UNAVAILABLE,
+                           "the daemon has %" PRIu64 " clients, which is its max-clients",
+                           tenant->engine->max_clients)
+               : QENC_OK;
 }
 
 bool qenc_engine_attach(qenc_engine *engine, const uint8_t *key, uint32_t uid, int socket) {

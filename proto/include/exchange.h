@@ -11,6 +11,7 @@
 #define QENC_MAX_HEADER_BYTES (64 * QENC_KIB)
 #define QENC_MAX_PAYLOAD_BYTES (8 * QENC_MIB)
 #define QENC_MAX_REQUESTS_IN_FLIGHT 64
+#define QENC_MAX_TOKEN_BYTES 1023
 
 /* One request frame and the way back for its reply. Whoever starts it keeps it and the request
  * alive until `done`, which is called exactly once, on any thread, maybe before the start returns.

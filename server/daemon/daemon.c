@@ -44,15 +44,20 @@ typedef struct daemon_state {
     qenc_status self_test_status;
     qenc_error self_test_error;
     bool self_test_running, was_ready, stopping, cancelled;
-    uint64_t started_ns, stop_by_ns;
+    uint64_t started_ns, stop_by_ns, idle_at_ns;
     int exit_status;
 } daemon_state;
 
 static void on_drain_poll(uv_timer_t *timer) {
     daemon_state *d = timer->loop->data;
     qenc_engine_watch(d->engine);
-    if (qenc_transport_is_idle(d->transport) && !d->self_test_running) {
-        uv_stop(&d->loop);
+    const uint64_t idle_at_ns = qenc_transport_idle_at_ns(d->transport);
+    if (idle_at_ns != QENC_NEVER && !d->self_test_running) {
+        /* The earliest, or a client that goes on asking would keep the daemon up. */
+        d->idle_at_ns = QENC_MIN(d->idle_at_ns, idle_at_ns);
+        if (qenc_now_ns() > d->idle_at_ns) {
+            uv_stop(&d->loop);
+        }
     } else if (qenc_now_ns() > d->stop_by_ns && !d->cancelled) {
         qenc_log(QENC_LOG_WARNING, NULL, "cancelling the work that is still in flight");
         qenc_engine_drain(d->engine, true);
@@ -127,7 +132,8 @@ static void after_self_test(uv_work_t *work, int cancelled) {
     atomic_store(&d->health.ready, passed);
     if (!passed) {
         qenc_log(QENC_LOG_ERROR, NULL, "the self-test failed: %s", d->self_test_error.message);
-        if (!d->was_ready) {
+        /* A device that fails while it is idle may show it here alone. */
+        if (!d->was_ready || d->self_test_status == QENC_INTERNAL) {
             begin_stop(d, 0, 1);
         }
         return;
@@ -305,7 +311,7 @@ static void serve(daemon_state *d, qenc_backend_opener *open_backend) {
 }
 
 int qenc_daemon_main(int argc, char **argv, qenc_backend_opener *open_backend) {
-    daemon_state d = {.started_ns = qenc_now_ns()};
+    daemon_state d = {.started_ns = qenc_now_ns(), .idle_at_ns = QENC_NEVER};
     qenc_error error;
     if (qenc_config_from_flags(&d.config, argc, argv, &error) != QENC_OK) {
         fprintf(stderr, "qencd: %s\n", error.message);

@@ -1,6 +1,7 @@
 /* Each request has an nng context of its own, from its arrival until its reply has been sent. */
 #include "transport.h"
 
+#include "clock.h"
 #include "ipc_listener.h"
 #include "log.h"
 
@@ -21,6 +22,11 @@
 #define MAX_UNANSWERED (8 * QENC_MAX_REQUESTS_IN_FLIGHT)
 #define MAX_UNSENT_BYTES (2 * QENC_MAX_REQUESTS_IN_FLIGHT * QENC_MAX_PAYLOAD_BYTES)
 
+/* nng calls a reply sent when it starts to write it, and never says when it has finished. So a
+ * reply is taken to need this long, and to move at 10 MB/s. */
+#define LINGER_NS (50 * QENC_NS_PER_MS)
+#define LINGER_NS_PER_BYTE 100
+
 #define RECEIVERS 4
 #define CONNECTION_BUCKETS 256
 
@@ -29,6 +35,7 @@ typedef struct connection {
     qenc_tenant *tenant; /* NULL once the pipe has gone */
     uint32_t unanswered;
     uint64_t unsent_bytes;
+    uint64_t delivered_by_ns;
     LIST_ENTRY(connection) in_bucket;
 } connection;
 
@@ -205,6 +212,7 @@ static void recycle(slot *used) {
     used->from = NULL;
     pthread_mutex_lock(&transport->lock);
     from->unsent_bytes -= used->reply_bytes;
+    from->delivered_by_ns = qenc_now_ns() + LINGER_NS + LINGER_NS_PER_BYTE * used->reply_bytes;
     if (--from->unanswered == 0 && !from->tenant) {
         free(from);
     }
@@ -217,7 +225,12 @@ static void recycle(slot *used) {
 
 static uint8_t *reply_buffer(qenc_exchange *exchange, size_t bytes) {
     slot *busy = (slot *)exchange;
-    return nng_msg_alloc(&busy->reply, bytes) == 0 ? nng_msg_body(busy->reply) : NULL;
+    if (nng_msg_alloc(&busy->reply, bytes) != 0) {
+        qenc_log(QENC_LOG_WARNING, NULL, "dropped a client: there is no memory for its reply");
+        qenc_transport_hang_up(busy->from->id);
+        return NULL;
+    }
+    return nng_msg_body(busy->reply);
 }
 
 static void send_reply(qenc_exchange *exchange) {
@@ -283,11 +296,17 @@ static void on_aio(void *argument) {
     recycle(ready);
 }
 
-bool qenc_transport_is_idle(qenc_transport *transport) {
+uint64_t qenc_transport_idle_at_ns(qenc_transport *transport) {
     pthread_mutex_lock(&transport->lock);
-    const bool idle = transport->busy_slots == 0;
+    uint64_t at_ns = transport->busy_slots == 0 ? 0 : QENC_NEVER;
+    for (size_t bucket = 0; bucket < CONNECTION_BUCKETS; bucket++) {
+        const connection *each = NULL;
+        LIST_FOREACH(each, &transport->connections[bucket], in_bucket) {
+            at_ns = QENC_MAX(at_ns, each->delivered_by_ns);
+        }
+    }
     pthread_mutex_unlock(&transport->lock);
-    return idle;
+    return at_ns;
 }
 
 qenc_status qenc_transport_open(qenc_engine *engine, uv_loop_t *loop, qenc_transport **opened,

@@ -20,8 +20,8 @@ void qenc_transport_close(qenc_transport *transport);
 
 void qenc_transport_hang_up(uint32_t connection);
 
-/* Whether every request that has arrived has had its reply sent. */
-bool qenc_transport_is_idle(qenc_transport *transport);
+/* When the replies so far will have got there; QENC_NEVER while a request has none yet. */
+uint64_t qenc_transport_idle_at_ns(qenc_transport *transport);
 
 /* Connects to `url` as a new client and runs the engine's self-test. Blocks. */
 qenc_status qenc_transport_self_test(const char *url, int timeout_ms, qenc_error *error);
