@@ -120,20 +120,24 @@ static qenc_status send_request(qenc_call *call, bool may_block, qenc_error *err
     return QENC_OK;
 }
 
-/* Takes over the reference to the link. */
-static qenc_status begin(qenc_link *link, qenc_op op, const qenc_operand *operands,
-                         int operand_count, const qenc_options *options, bool may_block,
-                         qenc_call **begun, qenc_error *error) {
+/* On `link`, or if that is NULL on the client's own. */
+static qenc_status begin(qenc_client *client, qenc_link *link, qenc_op op,
+                         const qenc_operand *operands, int operand_count,
+                         const qenc_options *options, bool may_block, qenc_call **begun,
+                         qenc_error *error) {
     qenc_call *call = calloc(1, sizeof *call);
     if (!call) {
-        qenc_link_release(link);
         return qenc_no_memory(error);
     }
-    call->link = link;
     call->op = op;
     qenc_status status = qenc_sized_copy(&call->options, sizeof call->options, options, error);
-    call->patience =
-        qenc_patience_of(call->options.timeout_ms ? call->options.timeout_ms : link->timeout_ms);
+    const uint32_t timeout_ms = call->options.timeout_ms;
+    if (link) {
+        call->link = qenc_link_retain(link);
+        call->patience = qenc_patience_of(timeout_ms ? timeout_ms : link->timeout_ms);
+    } else if (status == QENC_OK) {
+        status = qenc_client_link(client, timeout_ms, &call->patience, &call->link, error);
+    }
     call->patience.should_stop = call->options.should_stop;
     call->patience.should_stop_context = call->options.should_stop_context;
     if (status == QENC_OK) {
@@ -219,10 +223,7 @@ void qenc_call_cancel(qenc_call *call) {
 qenc_status qenc_submit(qenc_client *client, qenc_op op, const qenc_operand *operands,
                         int operand_count, const qenc_options *options, qenc_call **call,
                         qenc_error *error) {
-    qenc_link *link = NULL;
-    const qenc_status status = qenc_client_link(client, &link, error);
-    return status == QENC_OK ? begin(link, op, operands, operand_count, options, false, call, error)
-                             : status;
+    return begin(client, NULL, op, operands, operand_count, options, false, call, error);
 }
 
 qenc_status qenc_link_run(qenc_link *link, qenc_op op, const qenc_operand *operands,
@@ -230,7 +231,7 @@ qenc_status qenc_link_run(qenc_link *link, qenc_op op, const qenc_operand *opera
                           qenc_tensor *results[QENC_MAX_RESULTS], qenc_error *error) {
     qenc_call *call = NULL;
     const qenc_status status =
-        begin(qenc_link_retain(link), op, operands, operand_count, options, true, &call, error);
+        begin(NULL, link, op, operands, operand_count, options, true, &call, error);
     return status == QENC_OK ? qenc_call_wait(call, results, error) : status;
 }
 
@@ -238,13 +239,10 @@ qenc_status qenc_run(qenc_client *client, qenc_op op, const qenc_operand *operan
                      int operand_count, const qenc_options *options,
                      qenc_tensor *results[QENC_MAX_RESULTS], qenc_error *error) {
     clear(results);
-    qenc_link *link = NULL;
-    qenc_status status = qenc_client_link(client, &link, error);
-    if (status == QENC_OK) {
-        status = qenc_link_run(link, op, operands, operand_count, options, results, error);
-        qenc_link_release(link);
-    }
-    return status;
+    qenc_call *call = NULL;
+    const qenc_status status =
+        begin(client, NULL, op, operands, operand_count, options, true, &call, error);
+    return status == QENC_OK ? qenc_call_wait(call, results, error) : status;
 }
 
 qenc_status qenc_placement_for_wire(const qenc_link *link, qenc_placement placement,

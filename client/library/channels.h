@@ -9,7 +9,7 @@
  * and must not wait or call the channel. */
 qenc_status qenc_nng_channel_open(const char *url, const qenc_client_options *options,
                                   uint64_t deadline_ns, void (*on_closed)(void *), void *context,
-                                  qenc_channel **channel, qenc_error *error);
+                                  qenc_channel **channel, bool *absent, qenc_error *error);
 
 /* The options of an embedded URL, or NULL for another kind. */
 const char *qenc_embedded_query(const char *url);

@@ -21,6 +21,13 @@ static bool keep_string(qenc_client *client, int index, const char **value, cons
     return *value || !text || !*text;
 }
 
+static qenc_status open_link(qenc_client *client, const char *url, bool *absent,
+                             qenc_error *error) {
+    return qenc_link_open(url, &client->options,
+                          qenc_deadline_ns(qenc_now_ns(), client->options.timeout_ms),
+                          &client->link, absent, error);
+}
+
 static qenc_status open_default(qenc_client *client, qenc_error *error) {
     qenc_path own;
     const char *folders[] = {qenc_user_folder(false, &own) ? own.text : NULL, QENC_SYSTEM_FOLDER};
@@ -28,14 +35,14 @@ static qenc_status open_default(qenc_client *client, qenc_error *error) {
         bool absent = !folders[i];
         const qenc_status status =
             absent ? QENC_UNAVAILABLE
-                   : qenc_link_open(qenc_default_url(folders[i], client->options.device).text,
-                                    &client->options, &client->link, &absent, error);
+                   : open_link(client, qenc_default_url(folders[i], client->options.device).text,
+                               &absent, error);
         if (status == QENC_OK || !absent) {
             return status;
         }
     }
     bool absent = false;
-    return qenc_link_open("embedded", &client->options, &client->link, &absent, error);
+    return open_link(client, "embedded", &absent, error);
 }
 
 static qenc_status open_first_link(qenc_client *client, const char *url, qenc_error *error) {
@@ -52,7 +59,7 @@ static qenc_status open_first_link(qenc_client *client, const char *url, qenc_er
     }
     bool absent = false;
     if (url) {
-        return qenc_link_open(url, options, &client->link, &absent, error);
+        return open_link(client, url, &absent, error);
     }
     const qenc_status status = open_default(client, error);
     if (status == QENC_OK && !(client->strings[URL] = strdup(client->link->url))) {
@@ -98,20 +105,37 @@ const char *qenc_client_url(const qenc_client *client) {
     return client->strings[URL];
 }
 
-qenc_status qenc_client_link(qenc_client *client, qenc_link **link, qenc_error *error) {
+/* Another thread may be connecting, with more patience. */
+static bool lock_by(qenc_client *client, uint64_t deadline_ns) {
+    if (pthread_mutex_trylock(&client->lock) == 0) {
+        return true;
+    }
+    if (deadline_ns == QENC_NEVER) {
+        return pthread_mutex_lock(&client->lock) == 0;
+    }
+    const struct timespec until = qenc_wall_timespec(deadline_ns);
+    return pthread_mutex_timedlock(&client->lock, &until) == 0;
+}
+
+qenc_status qenc_client_link(qenc_client *client, uint32_t timeout_ms, qenc_patience *patience,
+                             qenc_link **link, qenc_error *error) {
     qenc_status status = client ? qenc_fork_check(error) : qenc_invalid(error, "client is NULL");
     if (status != QENC_OK) {
         return status;
     }
-    pthread_mutex_lock(&client->lock);
+    *patience = qenc_patience_of(timeout_ms ? timeout_ms : client->options.timeout_ms);
+    if (!lock_by(client, patience->deadline_ns)) {
+        return qenc_fail(error, QENC_DEADLINE_EXCEEDED, "the timeout of %u ms has passed",
+                         patience->timeout_ms);
+    }
     if (client->link && atomic_load(&client->link->dead)) {
         qenc_link_close(client->link);
         client->link = NULL;
     }
     bool absent = false;
     if (!client->link) {
-        status =
-            qenc_link_open(client->strings[URL], &client->options, &client->link, &absent, error);
+        status = qenc_link_open(client->strings[URL], &client->options, patience->deadline_ns,
+                                &client->link, &absent, error);
     }
     if (status == QENC_OK) {
         *link = qenc_link_retain(client->link);

@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #define CONNECT_TIMEOUT_MS 10000
-#define ATTACH_TIMEOUT_MS 5000
 /* A local daemon answers Hello at once, unless its nng has just stopped accepting. */
 #define FIRST_HELLO_TIMEOUT_MS 600
 
@@ -27,28 +26,33 @@ static qenc_status read_token(const char *path, char token[static 1024], qenc_er
 }
 
 /* Without this socket, as where only the first one was mounted, all goes through frames. */
-static void attach(qenc_link *link, const char *path, ProtobufCBinaryData key) {
+static qenc_status attach(qenc_link *link, const char *path, ProtobufCBinaryData key,
+                          uint64_t deadline_ns) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s" QENC_DESCRIPTOR_SUFFIX, path);
     link->notice_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     struct pollfd answer = {link->notice_fd, POLLIN, 0};
     qenc_notice notice = {0};
     int fd = -1;
+    const int left_ms =
+        (int)((deadline_ns - QENC_MIN(deadline_ns, qenc_now_ns())) / QENC_NS_PER_MS);
+    int ready = -1;
     link->can_map = link->notice_fd >= 0 &&
                     connect(link->notice_fd, (struct sockaddr *)&address, sizeof address) == 0 &&
                     send(link->notice_fd, key.data, key.len, MSG_NOSIGNAL) > 0 &&
-                    TEMP_FAILURE_RETRY(poll(&answer, 1, ATTACH_TIMEOUT_MS)) == 1 &&
+                    (ready = (int)TEMP_FAILURE_RETRY(poll(&answer, 1, left_ms + 1))) == 1 &&
                     qenc_notice_receive(link->notice_fd, &notice, &fd) == 1 &&
                     notice.kind == QENC_NOTICE_ATTACHED;
     if (!link->can_map && link->notice_fd >= 0) {
         link->notice_fd = -1;
         close(answer.fd);
     }
+    return ready == 0 ? QENC_DEADLINE_EXCEEDED : QENC_OK;
 }
 
-static qenc_status greet(qenc_link *link, const qenc_client_options *options, uint32_t timeout_ms,
-                         qenc_error *error) {
-    char token[1024] = "";
+static qenc_status greet(qenc_link *link, const qenc_client_options *options, uint64_t deadline_ns,
+                         uint32_t timeout_ms, qenc_error *error) {
+    char token[QENC_MAX_TOKEN_BYTES + 1] = "";
     const bool remote = !link->is_embedded && !qenc_ipc_path(link->url);
     qenc_status status =
         remote && options->token_file ? read_token(options->token_file, token, error) : QENC_OK;
@@ -59,6 +63,7 @@ static qenc_status greet(qenc_link *link, const qenc_client_options *options, ui
     request.protocol_version = QENC_PROTOCOL_VERSION;
     request.token = token;
     qenc_patience patience = qenc_patience_of(timeout_ms);
+    patience.deadline_ns = QENC_MIN(patience.deadline_ns, deadline_ns);
     qenc_rpc *rpc = NULL;
     Qenc__V1__HelloReply *reply = NULL;
     status =
@@ -71,7 +76,7 @@ static qenc_status greet(qenc_link *link, const qenc_client_options *options, ui
         link->silence_limit_ns = reply->silence_limit_ms * QENC_NS_PER_MS;
         link->heard_ns = qenc_now_ns();
         if (qenc_ipc_path(link->url) && reply->descriptor_key.len > 0) {
-            attach(link, qenc_ipc_path(link->url), reply->descriptor_key);
+            status = attach(link, qenc_ipc_path(link->url), reply->descriptor_key, deadline_ns);
         }
     }
     qenc_rpc_free(rpc);
@@ -131,44 +136,45 @@ static qenc_link *allocate(const char *url, const qenc_client_options *options) 
 }
 
 static qenc_status connect_once(qenc_link *link, const qenc_client_options *options,
-                                uint32_t timeout_ms, uint32_t hello_timeout_ms, qenc_error *error) {
+                                uint64_t deadline_ns, uint32_t hello_timeout_ms, bool *absent,
+                                qenc_error *error) {
     qenc_status status =
         link->is_embedded
             ? qenc_embedded_channel_open(qenc_embedded_query(link->url), options->device,
                                          &link->channel, error)
-            : qenc_nng_channel_open(link->url, options, qenc_deadline_ns(qenc_now_ns(), timeout_ms),
-                                    qenc_link_mark_dead, link, &link->channel, error);
+            : qenc_nng_channel_open(link->url, options, deadline_ns, qenc_link_mark_dead, link,
+                                    &link->channel, absent, error);
     if (status == QENC_OK) {
-        status = greet(link, options, hello_timeout_ms, error);
+        status = greet(link, options, deadline_ns, hello_timeout_ms, error);
     }
     return status == QENC_OK ? qenc_keeper_start(link, error) : status;
 }
 
-qenc_status qenc_link_open(const char *url, const qenc_client_options *options, qenc_link **opened,
-                           bool *absent, qenc_error *error) {
-    const uint32_t timeout_ms = options->timeout_ms ? options->timeout_ms : CONNECT_TIMEOUT_MS;
-    uint32_t left_ms = timeout_ms;
-    for (uint32_t try_ms = qenc_ipc_path(url) ? FIRST_HELLO_TIMEOUT_MS : left_ms;; try_ms *= 2) {
+qenc_status qenc_link_open(const char *url, const qenc_client_options *options,
+                           uint64_t deadline_ns, qenc_link **opened, bool *absent,
+                           qenc_error *error) {
+    const bool local = qenc_ipc_path(url);
+    deadline_ns = QENC_MIN(deadline_ns, qenc_deadline_ns(qenc_now_ns(), CONNECT_TIMEOUT_MS));
+    for (uint32_t try_ms = local ? FIRST_HELLO_TIMEOUT_MS : CONNECT_TIMEOUT_MS;; try_ms *= 2) {
         qenc_link *link = allocate(url, options);
         if (!link) {
             return qenc_fail(error, QENC_RESOURCE_EXHAUSTED, "out of memory or file descriptors");
         }
-        try_ms = QENC_MIN(try_ms, left_ms);
-        const qenc_status status = connect_once(link, options, left_ms, try_ms, error);
+        *absent = false;
+        const qenc_status status = connect_once(link, options, deadline_ns, try_ms, absent, error);
         if (status == QENC_OK) {
             *opened = link;
             return QENC_OK;
         }
-        *absent = status == QENC_UNAVAILABLE && !link->channel;
-        const bool unanswered =
-            link->channel && (status == QENC_DEADLINE_EXCEEDED || atomic_load(&link->dead));
+        const bool unanswered = link->channel
+                                    ? status == QENC_DEADLINE_EXCEEDED || atomic_load(&link->dead)
+                                    : local && status == QENC_UNAVAILABLE && !*absent;
         destroy(link);
-        left_ms -= try_ms;
-        if (unanswered && left_ms == 0) {
-            return qenc_fail(error, QENC_UNAVAILABLE, "the daemon at %s does not answer", url);
-        }
         if (!unanswered) {
             return status;
+        }
+        if (try_ms >= CONNECT_TIMEOUT_MS || qenc_now_ns() >= deadline_ns) {
+            return qenc_fail(error, QENC_UNAVAILABLE, "the daemon at %s does not answer", url);
         }
     }
 }

@@ -87,9 +87,9 @@ static inline qenc_patience qenc_patience_of(uint32_t timeout_ms) {
                            .asked_ns = now_ns};
 }
 
-/* link.c. *absent tells that nothing listens at the URL. */
-qenc_status qenc_link_open(const char *url, const qenc_client_options *options, qenc_link **link,
-                           bool *absent, qenc_error *error);
+/* link.c. *absent tells that no daemon which this user may reach listens at the URL. */
+qenc_status qenc_link_open(const char *url, const qenc_client_options *options,
+                           uint64_t deadline_ns, qenc_link **link, bool *absent, qenc_error *error);
 qenc_link *qenc_link_retain(qenc_link *link);
 void qenc_link_release(qenc_link *link);
 /* Ends the connection and drops the client's reference. */
@@ -97,8 +97,10 @@ void qenc_link_close(qenc_link *link);
 void qenc_link_mark_dead(void *link);
 qenc_status qenc_link_gone(qenc_link *link, qenc_error *error);
 
-/* client.c. A reference to a live link, made anew if the last one has died. */
-qenc_status qenc_client_link(qenc_client *client, qenc_link **link, qenc_error *error);
+/* client.c. A reference to a live link, made anew if the last one has died. It
+ * starts `patience`, with the client's timeout if `timeout_ms` is 0, and connects within that. */
+qenc_status qenc_client_link(qenc_client *client, uint32_t timeout_ms, qenc_patience *patience,
+                             qenc_link **link, qenc_error *error);
 
 /* fork.c. Links are registered so that a forked child can let go of their sockets. */
 qenc_status qenc_fork_check(qenc_error *error);

@@ -9,22 +9,24 @@
 /* A finished call. Zero it to begin with, and always end it. */
 typedef struct exchange {
     qenc_link *link;
+    qenc_patience patience;
     qenc_rpc *rpc;
     void *reply;
 } exchange;
 
 static qenc_status ask(qenc_client *client, unsigned method, void *request, exchange *call,
                        qenc_error *error) {
-    qenc_status status = call->link ? QENC_OK : qenc_client_link(client, &call->link, error);
+    qenc_status status =
+        call->link ? QENC_OK : qenc_client_link(client, 0, &call->patience, &call->link, error);
     if (status != QENC_OK) {
         return status;
     }
-    qenc_patience patience = qenc_patience_of(call->link->timeout_ms);
     if (method == QENC_METHOD(INFO)) {
-        status = qenc_rpc_settle_releases(call->link, &patience, qenc_now_ns() + SETTLE_NS, error);
+        status =
+            qenc_rpc_settle_releases(call->link, &call->patience, qenc_now_ns() + SETTLE_NS, error);
     }
-    return status == QENC_OK ? qenc_rpc_call(call->link, method, request, &patience, &call->rpc,
-                                             &call->reply, error)
+    return status == QENC_OK ? qenc_rpc_call(call->link, method, request, &call->patience,
+                                             &call->rpc, &call->reply, error)
                              : status;
 }
 
@@ -106,7 +108,8 @@ qenc_status qenc_empty(qenc_client *client, qenc_dtype dtype, int ndim, const in
     qenc_view layout;
     qenc_status status =
         qenc_view_init(&layout, "the tensor", dtype, (size_t)ndim, shape, NULL, error);
-    if (status == QENC_OK && (status = qenc_client_link(client, &call.link, error)) == QENC_OK) {
+    if (status == QENC_OK &&
+        (status = qenc_client_link(client, 0, &call.patience, &call.link, error)) == QENC_OK) {
         status = qenc_placement_for_wire(call.link, placement, &request.placement, error);
     }
     if (status != QENC_OK) {

@@ -203,10 +203,7 @@ static int dial_by(nng_channel *channel, uint64_t deadline_ns) {
     if (pthread_create(&dialer, NULL, dial, channel) != 0) {
         return NNG_ENOMEM;
     }
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec +=
-        (time_t)((deadline_ns - QENC_MIN(deadline_ns, qenc_now_ns())) / QENC_NS_PER_S) + 1;
+    const struct timespec until = qenc_wall_timespec(deadline_ns);
     if (pthread_timedjoin_np(dialer, NULL, &until) == 0) {
         return channel->dial_result;
     }
@@ -215,9 +212,25 @@ static int dial_by(nng_channel *channel, uint64_t deadline_ns) {
     return NNG_ETIMEDOUT;
 }
 
+static qenc_status explain_dial(int result, const char *url, bool *absent, qenc_error *error) {
+    *absent = result == NNG_ECONNREFUSED || result == NNG_ENOENT || result == NNG_EPERM;
+    qenc_status status = QENC_UNAVAILABLE;
+    const char *hint = *absent ? "; is qencd running?" : "";
+    if (result == NNG_EPERM) {
+        status = QENC_PERMISSION_DENIED;
+        hint = "; is this user in qencd's socket-group?";
+    } else if (result == NNG_ECRYPTO || result == NNG_EPEERAUTH) {
+        status = QENC_UNAUTHENTICATED;
+        hint = "; check the name and the authority of the daemon's certificate, and the client's";
+    } else if (strncmp(url, "tls+", 4) == 0 && !*absent && result != NNG_ETIMEDOUT) {
+        hint = "; the daemon may want a client certificate (QENC_TLS_CERT_FILE) that it trusts";
+    }
+    return qenc_fail(error, status, "cannot connect to %s: %s%s", url, nng_strerror(result), hint);
+}
+
 qenc_status qenc_nng_channel_open(const char *url, const qenc_client_options *options,
                                   uint64_t deadline_ns, void (*on_closed)(void *), void *context,
-                                  qenc_channel **opened, qenc_error *error) {
+                                  qenc_channel **opened, bool *absent, qenc_error *error) {
     nng_channel *channel = malloc(sizeof *channel);
     if (!channel) {
         return qenc_no_memory(error);
@@ -239,9 +252,7 @@ qenc_status qenc_nng_channel_open(const char *url, const qenc_client_options *op
     qenc_status status = create_dialer(channel, url, options, error);
     const int result = status == QENC_OK ? dial_by(channel, deadline_ns) : 0;
     if (result != 0) {
-        const bool absent = result == NNG_ECONNREFUSED || result == NNG_ENOENT;
-        status = qenc_fail(error, QENC_UNAVAILABLE, "cannot connect to %s: %s%s", url,
-                           nng_strerror(result), absent ? "; is qencd running?" : "");
+        status = explain_dial(result, url, absent, error);
     }
     if (status != QENC_OK) {
         destroy(&channel->base);

@@ -25,4 +25,12 @@ static inline struct timespec qenc_timespec(uint64_t ns) {
     return time;
 }
 
+/* The same moment on the wall clock, for the waits that take no other. */
+static inline struct timespec qenc_wall_timespec(uint64_t ns) {
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    return qenc_timespec((uint64_t)wall.tv_sec * QENC_NS_PER_S + (uint64_t)wall.tv_nsec + ns -
+                         qenc_now_ns());
+}
+
 #endif
