@@ -1,0 +1,2 @@
+add_executable(cued_daemon cued_daemon.c)
+target_link_libraries(cued_daemon PRIVATE qenc_daemon)

@@ -1,0 +1,58 @@
+/* qencd on its real back end, with two cues for tests:
+ *
+ * - inv_norm waits while another process has locked the file $QENC_TEST_GATE.
+ * - A basis encode loses the device. On a GPU its kernel really writes through a wild pointer. */
+#include "daemon.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static qenc_backend real;
+static qenc_kernel gated, poisonous;
+static atomic_bool poisoned;
+
+static qenc_status run_gated(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+    const char *path = getenv("QENC_TEST_GATE");
+    const int gate = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (gate >= 0) {
+        flock(gate, LOCK_SH);
+        close(gate);
+    }
+    return real.kernels[QENC_KERNEL_INV_NORM]->run(stream, task, error);
+}
+
+static qenc_status run_poisonous(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+    if (!real.is_gpu) {
+        atomic_store(&poisoned, true);
+        return QENC_OK;
+    }
+    qenc_task wild = *task;
+    wild.out[0].data = (void *)(uintptr_t)4096;
+    return real.kernels[QENC_KERNEL_ONE_HOT]->run(stream, &wild, error);
+}
+
+static qenc_status finish(qenc_stream *stream, uint64_t *fault, qenc_error *error) {
+    const qenc_status status = real.finish(stream, fault, error);
+    return atomic_load(&poisoned) ? qenc_fail(error, QENC_INTERNAL, "an illegal memory access")
+                                  : status;
+}
+
+static qenc_status open_cued(const qenc_config *config, qenc_backend **backend, qenc_error *error) {
+    const qenc_status status = qenc_engine_open_backend(config, backend, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    real = **backend;
+    gated = (qenc_kernel){real.kernels[QENC_KERNEL_INV_NORM]->measure, run_gated};
+    poisonous = (qenc_kernel){real.kernels[QENC_KERNEL_ONE_HOT]->measure, run_poisonous};
+    (*backend)->kernels[QENC_KERNEL_INV_NORM] = &gated;
+    (*backend)->kernels[QENC_KERNEL_ONE_HOT] = &poisonous;
+    (*backend)->finish = finish;
+    return QENC_OK;
+}
+
+int main(int argc, char **argv) {
+    return qenc_daemon_main(argc, argv, open_cued);
+}

@@ -1,0 +1,201 @@
+"""Fairness, quotas, overload, and work that nobody waits for any more."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import qenc
+from reliability.probes import (
+    MIB,
+    assert_serves,
+    endless_input,
+    events,
+    heavy_input,
+    shows,
+    wait_for,
+)
+
+LOGGED = {"log_level": "debug", "log_format": "json"}
+
+
+def endings(daemon, status, method="inv_norm"):
+    """Whose requests have ended so, in order."""
+    ended = events(daemon)
+    return [e["client"] for e in ended if (e.get("method"), e.get("status")) == (method, status)]
+
+
+def test_small_and_middling_requests_pass_a_huge_one(start_daemon, connect, backend):
+    daemon = start_daemon(backend)
+    hog, other = connect(daemon.url), connect(daemon.url)
+    huge = hog.submit("inv_norm", endless_input(hog))
+    shows(other, queue_depth=1)
+    for client in (other, hog):
+        assert_serves(client)
+        assert np.allclose(client.inv_norm(heavy_input(client, 100)).numpy(), 1 / 512)
+    assert other.info()["queue_depth"] == 1
+    huge.cancel()
+
+
+@pytest.mark.parametrize(("count", "mebibytes"), [(24, 8), (6, 32)])
+def test_clients_get_equal_bytes_however_they_cut_their_work(
+    gate, start_cued, connect, count, mebibytes
+):
+    daemon = start_cued(pool_size="32MiB", **LOGGED)
+    early, late = connect(daemon.url), connect(daemon.url)
+    pieces = heavy_input(early, mebibytes)
+    calls = [early.submit("inv_norm", pieces) for _ in range(count)]
+    shows(late, queue_depth=count)
+    calls.append(late.submit("inv_norm", heavy_input(late, count * mebibytes // 2)))
+    shows(late, queue_depth=count + 1)
+    gate.close()
+    for call in calls:
+        assert np.allclose(call.result().numpy(), 1 / 512)
+    order = endings(daemon, "OK")
+    # The late client asked for half as many bytes, so it ends when the early one is half done.
+    assert abs(order.index(max(order)) - count // 2) <= 1
+
+
+def test_an_idle_client_saves_up_no_credit(gate, start_cued, connect):
+    daemon = start_cued(pool_size="32MiB", **LOGGED)
+    busy, idle = connect(daemon.url), connect(daemon.url)
+    busy.hamming(*[heavy_input(busy, 128).view(np.uint64)] * 2, axes=1)
+    calls = [c.submit("inv_norm", heavy_input(c, 8)) for c in (busy, idle) for _ in range(8)]
+    shows(busy, queue_depth=16)
+    gate.close()
+    for call in calls:
+        call.result()
+    order = endings(daemon, "OK")
+    assert order[:12].count(min(order)) >= 2
+
+
+@pytest.mark.parametrize(
+    ("placement", "option"), [("device", "client-quota"), ("host", "client-host-quota")]
+)
+def test_a_quota_binds_one_client_alone(start_daemon, connect, backend, placement, option):
+    daemon = start_daemon(backend, client_quota="8MiB", client_host_quota="8MiB")
+    greedy, other = connect(daemon.url), connect(daemon.url)
+
+    def four_mebibytes(client):
+        return client.encode([0], "basis", qubits=19, placement=placement)
+
+    held = [four_mebibytes(greedy) for _ in range(2)]
+    with pytest.raises(qenc.ResourceExhaustedError, match=f"{option} is 8 MiB.*release"):
+        four_mebibytes(greedy)
+    assert four_mebibytes(other).shape == (1, 1 << 19)
+    held.pop()
+    assert four_mebibytes(greedy).shape == (1, 1 << 19)
+
+
+def test_a_users_data_sets_share_one_quota(start_daemon, connect):
+    daemon = start_daemon(client_quota="8MiB")
+    x = np.ones(6 * MIB, np.uint8)
+    connect(daemon.url).put(x, "first")
+    second = connect(daemon.url)
+    with pytest.raises(qenc.ResourceExhaustedError, match="client-quota is 8 MiB"):
+        second.put(x, "second")
+
+
+def test_a_full_pool_is_busy_and_the_library_retries(start_daemon, connect, backend):
+    daemon = start_daemon(backend, pool_size="8MiB", **LOGGED)
+    holder, waiter = connect(daemon.url), connect(daemon.url)
+    held = holder.encode([0], "basis", qubits=20)
+    with pytest.raises(qenc.BusyError, match="8 MiB of the device pool's 8 MiB is in use"):
+        waiter.encode([[3.0, 4.0]], timeout=0.4)
+    refusals = len(endings(daemon, "ABORTED", "encode"))
+    assert 2 <= refusals <= 15, "it backs off"
+
+    with ThreadPoolExecutor() as threads:
+        call = threads.submit(waiter.encode, [[3.0, 4.0]])
+        wait_for(lambda: len(endings(daemon, "ABORTED", "encode")) > refusals)
+        held.release()
+        assert np.allclose(call.result().numpy(), [[0.6, 0.8]])
+
+
+def test_a_full_queue_answers_busy_while_every_lane_is_stuck(gate, start_cued, connect, wire, pb):
+    daemon = start_cued()
+    watcher = connect(daemon.url)
+    floods = [wire(daemon.url) for _ in range(17)]
+    operands = [flood.ones(1, MIB) for flood in floods]
+    for flood, x in zip(floods[:16], operands, strict=False):
+        for _ in range(64):
+            flood.send(inv_norm={"x": x})
+    shows(watcher, queue_depth=1024)
+    floods[16].send(inv_norm={"x": operands[16]})
+    shows(watcher, queue_depth=1025)  # a client's first is always taken
+    reply = floods[16].call(inv_norm={"x": operands[16]})
+    assert (reply.status, reply.message) == (pb.ABORTED, "busy: the daemon's queue is full")
+    assert_serves(watcher)
+    for flood in floods:
+        flood.socket.close()
+    shows(watcher, queue_depth=1)
+
+
+def test_the_library_keeps_within_the_limit_of_calls_in_flight(start_daemon, connect):
+    daemon = start_daemon(**LOGGED)
+    client = connect(daemon.url)
+    x = heavy_input(client, 1)
+    calls = [client.submit("inv_norm", x) for _ in range(200)]
+    assert all(np.allclose(call.result().numpy(), 1 / 512) for call in calls)
+    assert not endings(daemon, "ABORTED")
+
+
+def test_max_clients_says_why_and_frees_a_place(start_daemon, connect):
+    daemon = start_daemon(max_clients=2, tcp=True)
+    first, second = connect(daemon.url), connect(daemon.tcp_url)
+    for url in (daemon.url, daemon.tcp_url):
+        with pytest.raises(qenc.UnavailableError, match="2 clients, which is its max-clients"):
+            connect(url)
+    assert first.info()["connections_refused_total"] == 2
+    second.close()
+    shows(first, client_count=1)
+    assert_serves(connect(daemon.url))
+
+
+def test_peers_without_a_token_take_no_clients_place(start_daemon, connect, wire, tmp_path):
+    (tokens := tmp_path / "tokens").write_text("first-token\n")
+    daemon = start_daemon(max_clients=2, tcp=True, token_file=tokens)
+    for _ in range(4):
+        wire(daemon.tcp_url).call(info={})
+    assert_serves(connect(daemon.url))
+    assert_serves(connect(daemon.tcp_url, token_file=tokens))
+    with pytest.raises(qenc.UnavailableError, match="max-clients"):
+        connect(daemon.tcp_url, token_file=tokens)
+
+
+def test_expired_work_is_dropped_from_the_queue(gate, start_cued, connect, wire, pb):
+    daemon = start_cued()
+    client = wire(daemon.url)
+    x = client.ones(1, MIB)
+    client.send(inv_norm={"x": x})
+    shows(connect(daemon.url), queue_depth=1)
+    reply = client.call(inv_norm={"x": x}, timeout_ms=30)
+    assert (reply.id, reply.status) == (4, pb.DEADLINE_EXCEEDED)
+    gate.close()
+    assert client.receive().status == pb.OK
+
+
+@pytest.mark.parametrize("how", ["timeout", "cancel", "drop", "close"])
+def test_work_that_nobody_waits_for_stops_and_holds_nothing(start_daemon, connect, how):
+    daemon = start_daemon(pool_size="64MiB")
+    client, watcher = connect(daemon.url), connect(daemon.url)
+    call = client.submit("inv_norm", endless_input(client), timeout=0.2 if how == "timeout" else 60)
+    if how == "timeout":
+        with pytest.raises(qenc.DeadlineExceededError, match="200 ms"):
+            call.result()
+    else:
+        shows(watcher, queue_depth=1)
+        {"cancel": call.cancel, "drop": lambda: None, "close": client.close}[how]()
+    if how != "close":
+        del call
+    shows(watcher, queue_depth=0, lease_count=0, pool_used_bytes=0, workspace_bytes=0)
+
+
+def test_a_result_that_comes_too_late_is_released(gate, start_cued, connect):
+    daemon = start_cued()
+    client = connect(daemon.url)
+    with pytest.raises(qenc.DeadlineExceededError):
+        client.inv_norm([[3.0, 4.0]], timeout=0.1)
+    shows(client, queue_depth=1)
+    gate.close()
+    shows(client, queue_depth=0, lease_count=0, pool_used_bytes=0)
