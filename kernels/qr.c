@@ -34,7 +34,8 @@ void qenc_qr_measure(const qenc_plan *plan, int64_t rows, uint64_t step_bytes,
     const qenc_qr_batch batch = qenc_qr_batch_of(plan, &a);
     needs->scratch_bytes = matrices_offset(workspace_bytes);
     if (batch.count > 0 && batch.spacing > 0) {
-        const uint64_t fit = QENC_MAX(step_bytes / bytes_per_matrix(&batch), 1);
+        const uint64_t room = step_bytes - QENC_MIN(step_bytes, needs->scratch_bytes);
+        const uint64_t fit = QENC_MAX(room / bytes_per_matrix(&batch), 1);
         const uint64_t per_step = QENC_MIN(fit, (uint64_t)batch.count);
         needs->scratch_bytes += per_step * bytes_per_matrix(&batch);
         needs->steps = ((uint64_t)batch.count + per_step - 1) / per_step;

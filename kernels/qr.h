@@ -67,8 +67,9 @@ typedef struct qenc_qr_step {
 /* Sizes alone, for all the matrices of `a`. */
 qenc_qr_batch qenc_qr_batch_of(const qenc_plan *plan, const qenc_view *a);
 
-/* A step takes as many matrices as fit in `step_bytes`, and at least one. `workspace_bytes` is for
- * the solver; the second call fails if the task's scratch was measured for too little of it. */
+/* A step takes as many matrices as fit in a scratch of `step_bytes`, and at least one.
+ * `workspace_bytes` is for the solver; the second call fails if the task's scratch was measured for
+ * too little of it. */
 void qenc_qr_measure(const qenc_plan *plan, int64_t rows, uint64_t step_bytes,
                      uint64_t workspace_bytes, qenc_needs *needs);
 qenc_status qenc_qr_step_init(qenc_qr_step *step, const qenc_task *task, uint64_t workspace_bytes,

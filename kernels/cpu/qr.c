@@ -96,7 +96,7 @@ static void copy_matrices(const qenc_matrix_copy *copy, int element_bytes) {
 static void measure(qenc_backend *backend, const qenc_plan *plan, int64_t rows,
                     uint64_t budget_bytes, qenc_needs *needs) {
     (void)backend;
-    qenc_qr_measure(plan, rows, QENC_MIN(STEP_BYTES, budget_bytes / 2), 0, needs);
+    qenc_qr_measure(plan, rows, QENC_MIN(STEP_BYTES, budget_bytes), 0, needs);
 }
 
 static qenc_status qr(qenc_stream *stream, const qenc_task *task, qenc_error *error) {

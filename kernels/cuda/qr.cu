@@ -152,7 +152,7 @@ static const qenc_qr_solver *choose_solver(const qenc_backend *backend, const qe
     if (!qenc_cusolver_chosen(backend)) {
         return &by_lapack;
     }
-    const int64_t together = QENC_MIN(all.count, 32);
+    const int64_t together = QENC_MIN(all.count, 24);
     const int64_t bytes = all.spacing * all.element_bytes;
     const bool small = all.rows <= 256 * together && all.spacing <= 8192 * together &&
                        bytes <= QENC_MIN(65536 * together, (int64_t)QENC_MIB);
@@ -170,8 +170,7 @@ static void measure(qenc_backend *backend, const qenc_plan *plan, int64_t rows,
         needs->scratch_bytes = sizeof(qenc_qr_flags);
         return;
     }
-    qenc_qr_measure(plan, rows, QENC_MIN(solver->step_bytes, budget_bytes / 2), workspace_bytes,
-                    needs);
+    qenc_qr_measure(plan, rows, QENC_MIN(solver->step_bytes, budget_bytes), workspace_bytes, needs);
 }
 
 static qenc_status factor_step(qenc_stream *stream, const qenc_qr_solver *solver,

@@ -85,12 +85,13 @@ static cusolverStatus_t size_workspace(cusolverDnHandle_t handle, const qenc_qr_
 }
 
 /* Sizes are asked for before there is a stream, so each device keeps a handle just for that. */
-static qenc_status workspace(const qenc_backend *backend, const qenc_qr_batch *batch,
-                             uint64_t *bytes, qenc_error *error) {
+static qenc_status workspace(qenc_backend *backend, const qenc_qr_batch *batch, uint64_t *bytes,
+                             qenc_error *error) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static cusolverDnHandle_t handles[MAX_DEVICES];
     cusolverDnHandle_t *handle = &handles[backend->config.device];
     workspace_sizes sizes = {};
+    backend->enter(backend);
     pthread_mutex_lock(&lock);
     cusolverStatus_t result = CUSOLVER_STATUS_SUCCESS;
     if (!*handle && (result = cusolver.cusolverDnCreate(handle)) != CUSOLVER_STATUS_SUCCESS) {
@@ -99,6 +100,7 @@ static qenc_status workspace(const qenc_backend *backend, const qenc_qr_batch *b
         result = size_workspace(*handle, batch, &sizes);
     }
     pthread_mutex_unlock(&lock);
+    backend->leave(backend);
     if (sizes.q_elements < 0) {
         return qenc_invalid(error, "a has matrices of %d by %d, too large for cuSOLVER's workspace",
                             batch->rows, batch->columns);

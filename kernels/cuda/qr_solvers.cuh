@@ -6,10 +6,10 @@
 #include "stream.cuh"
 
 struct qenc_qr_solver {
-    uint64_t step_bytes; /* of matrices: keeps a step to a fraction of a second */
+    uint64_t step_bytes; /* of scratch: keeps a step to a fraction of a second */
     /* Device memory that it needs for these sizes. NULL if none. */
-    qenc_status (*workspace)(const qenc_backend *backend, const qenc_qr_batch *batch,
-                             uint64_t *bytes, qenc_error *error);
+    qenc_status (*workspace)(qenc_backend *backend, const qenc_qr_batch *batch, uint64_t *bytes,
+                             qenc_error *error);
     /* As geqrf, and as orgqr on what that left. */
     qenc_status (*factor)(qenc_stream *stream, const qenc_qr_step *step, qenc_error *error);
     qenc_status (*form_q)(qenc_stream *stream, const qenc_qr_step *step, qenc_error *error);

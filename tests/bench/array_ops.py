@@ -173,7 +173,7 @@ def same_magnitude(rival, x, result, wanted):
     rows = x.reshape(-1, x.shape[-1])
     every = list(range(len(rows)))
     ours, theirs = (abs(rows[every, found.reshape(-1)]) for found in (rival.view(result), wanted))
-    return bool((ours >= theirs * (1 - 4 * np.finfo(f"c{x.itemsize}").eps)).all())
+    return bool((ours >= theirs * (1 - 4 * float(np.finfo(f"c{x.itemsize}").eps))).all())
 
 
 def hamming(client, rival, size_bytes):
@@ -199,7 +199,7 @@ def hamming(client, rival, size_bytes):
 
 def factors_hold(rival, a, result, wanted):
     q, r = map(rival.view, result)
-    bound = 4 * np.finfo(result[0].dtype).eps * max(a.shape[-2:])
+    bound = 4 * float(np.finfo(result[0].dtype).eps) * max(a.shape[-2:])
     probe = rival.random(result[0].dtype.name, q.shape[-1]).reshape(-1, 1)
     return (
         (q.shape, r.shape) == (wanted[0].shape, wanted[1].shape)

@@ -195,7 +195,7 @@ QR_TEST(steps_and_slices_give_the_same_factors) {
     for (int mode = 0; mode < 3; mode++) {
         const outcome whole = check(&a, mode, false, NULL);
         const outcome cut =
-            check(&a, mode, false, &(manner){.budget_bytes = 5000, .slice_rows = 2});
+            check(&a, mode, false, &(manner){.budget_bytes = 3000, .slice_rows = 2});
         cr_assert(whole.needs.steps == 1 && cut.needs.steps > 1);
         cr_assert(tensors_identical(&whole.results[0], &cut.results[0]));
         cr_assert(tensors_identical(&whole.results[1], &cut.results[1]));
