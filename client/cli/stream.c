@@ -33,25 +33,30 @@ static void name_input(const stream *s, const chunk *c, int input, const char *r
     if (c->lines[input] && row >= c->first_row && row - c->first_row < view->shape[0]) {
         qenc_error_set(error, error->status, "%s: line %" PRId64 " (row %" PRId64 ")%s", name,
                        c->lines[input][row - c->first_row], row, end);
-        return;
-    }
-    /* A shape in the message is the chunk's. */
-    const qenc_short_text sent = qenc_view_shape_text(view);
-    const char *shape = s->by_rows ? strstr(rest, sent.text) : NULL;
-    if (!shape) {
+    } else {
         qenc_error_set(error, error->status, "%s%s", name, rest);
-        return;
     }
-    const int64_t rows = qenc_reader_layout(s->inputs[input])->shape[0];
+}
+
+/* Shapes are refused on the first chunk, so they start with 1 where the file has all its rows. */
+static void restore_shapes(const stream *s, qenc_error *error) {
+    const int64_t rows = qenc_reader_layout(s->inputs[0])->shape[0];
     char count[24] = "rows";
-    if (rows >= 0) {
+    if (rows >= 0 && rows == qenc_reader_layout(s->inputs[s->input_count - 1])->shape[0]) {
         snprintf(count, sizeof count, "%" PRId64, rows);
     }
-    qenc_error_set(error, error->status, "%s%.*s[%s%s", name, (int)(shape - rest), rest, count,
-                   strpbrk(shape, ",]"));
+    for (char *shape = error->message; (shape = strstr(shape, "[1")); shape++) {
+        if (shape[2] == ',' || shape[2] == ']') {
+            qenc_error_set(error, error->status, "%.*s[%s%s", (int)(shape - error->message),
+                           error->message, count, shape + 2);
+        }
+    }
 }
 
 static qenc_status reword(const stream *s, const chunk *c, qenc_error *error) {
+    if (s->by_rows && c->first_row == 0) {
+        restore_shapes(s, error);
+    }
     const size_t length = strcspn(error->message, ": ");
     const char *rest = error->message + length;
     if (*rest != ':' && strncmp(rest, " is ", 4) != 0 && strncmp(rest, " has ", 5) != 0) {
@@ -65,8 +70,8 @@ static qenc_status reword(const stream *s, const chunk *c, qenc_error *error) {
         }
     }
     for (const flag *o = flags; o->name; o++) {
-        if (strcmp(field, o->name) == 0) {
-            qenc_error_set(error, error->status, "--%s", error->message);
+        if (strcmp(strcmp(field, "reduction") == 0 ? "op" : field, o->name) == 0) {
+            qenc_error_set(error, error->status, "--%s%s", o->name, rest);
         }
     }
     return error->status;

@@ -20,7 +20,7 @@ class Command:
     def run(self, *arguments, stdin=b"", **options):
         line = [*self.line, *map(str, arguments)]
         return subprocess.run(
-            line, cwd=self.folder, input=stdin, capture_output=True, timeout=120, **options
+            line, cwd=self.folder, input=stdin, capture_output=True, timeout=60, **options
         )
 
     def __call__(self, *arguments, **options):

@@ -160,6 +160,8 @@ def test_index_reduce(qenc, rng):
     assert_array_equal(reduce("argmin", "--axes", "-3"), x.argmin(0), strict=True)
     assert_array_equal(reduce("argabsmax", "--axes", "1,2"), np.abs(x).reshape(5, -1).argmax(1))
     assert reduce("first", "--condition", "<=-0.5") == np.argmax(x <= -0.5)
+    qenc.refuses("index-reduce", "x.npy", saying=["--op is missing", "argmax"])
+    qenc.refuses("index-reduce", "x.npy", "--op", "argmax", "--axes", 3, saying=["[5, 4, 3]"])
     huge = qenc.file("huge.npy", np.array([2**64 - 1, 2**64 - 2, 2**64 - 1], np.uint64))
     assert qenc.array("index-reduce", huge, "--op", "last", "--condition", f"=={2**64 - 2}") == 1
 
