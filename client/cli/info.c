@@ -39,7 +39,8 @@ static qenc_short_text text_of(const cJSON *field) {
     const char *text = json ? json : cJSON_GetStringValue(field);
     snprintf(value.text, sizeof value.text, "%s", text ? text : "-");
     cJSON_free(json);
-    if (cJSON_IsArray(field) && cJSON_IsString(field->child)) { /* names read better bare */
+    if (field && cJSON_IsArray(field) &&
+        cJSON_IsString(field->child)) { /* names read better bare */
         *value.text = '\0';
         for (const cJSON *item = field->child; cJSON_IsString(item); item = item->next) {
             const size_t used = strlen(value.text);
