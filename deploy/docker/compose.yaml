@@ -1,6 +1,8 @@
 # A daemon, and a training job that shares nothing with it but the socket's volume.
 #   docker compose -f compose.yaml -f compose.cuda.yaml run --rm train    on a GPU
 #   docker compose run --rm train                                         on the CPU
+name: qenc
+
 x-locked-down: &locked-down
   network_mode: none
   read_only: true
