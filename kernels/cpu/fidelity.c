@@ -125,12 +125,11 @@ QENC_CPU_CLONES static void multiply_qubits(const qenc_tile *tile, block *restri
 }
 
 static void store_block(const qenc_tile *tile, int64_t row, int64_t column) {
-    block b;
-    b.row = row;
-    b.column = column;
-    b.rows = (int)QENC_MIN(BLOCK, tile->x.shape[0] - row);
-    b.columns = (int)QENC_MIN(BLOCK, tile->y.shape[0] - column);
-    b.diagonal = tile->diagonal && row == column;
+    block b = {.row = row,
+               .column = column,
+               .rows = (int)QENC_MIN(BLOCK, tile->x.shape[0] - row),
+               .columns = (int)QENC_MIN(BLOCK, tile->y.shape[0] - column),
+               .diagonal = tile->diagonal && row == column};
     if (tile->overlaps) {
         square_overlaps(tile, &b);
     } else if (tile->form == QENC_FORM_ONE_HOT) {
