@@ -28,12 +28,12 @@ def median_seconds(work, repeats):
 
 def report(case, ours, rival, theirs, error, bound, target):
     if not error <= bound:
-        sys.exit(f"{case}: the matrices differ by {error:.1e}")
+        sys.exit(f"{case}: qenc's matrix is off by {error:.1e}")
     met = target is None or theirs / ours >= target
     verdict = "no target" if target is None else f"target {target}x {'met' if met else 'MISSED'}"
     print(
         f"{case}: qenc {ours * 1e3:.1f} ms, {rival} {theirs * 1e3:.1f} ms, {theirs / ours:.2f}x "
-        f"({verdict}), largest difference {error:.1e}"
+        f"({verdict}), qenc's error {error:.1e}"
     )
     return met
 
@@ -61,25 +61,38 @@ def against_torch(client, dtype, with_y):
     torch.backends.cuda.matmul.allow_tf32 = False
     x = features(10_000, 12)
     y = features(10_000, 12, seed=1) if with_y else None
-    state_dtype = "complex128" if dtype == "float64" else "complex64"
 
     def states(rows):
-        return torch.from_dlpack(client.encode(rows, "qiskit-zz", dtype=state_dtype)).clone()
-
-    a = states(x)
-    b = states(y) if with_y else a
+        encoded = client.encode(rows, "qiskit-zz", dtype="complex128")
+        return torch.from_dlpack(encoded).clone()
 
     def product_and_magnitude():
         matrix = (a @ b.mH).abs().square_()
         torch.cuda.synchronize()
         return matrix
 
-    theirs, wanted = median_seconds(product_and_magnitude, 6)
+    a = states(x)
+    b = states(y) if with_y else a
+    exact = product_and_magnitude()
+    if dtype == "float32":
+        a, b = a.cfloat(), b.cfloat()
+    theirs, their_matrix = median_seconds(product_and_magnitude, 6)
     ours, got = median_seconds(lambda: client.kernel(x, y, "qiskit-zz", dtype), 6)
-    error = (torch.from_dlpack(got) - wanted).abs().max().item()
+    # Two single-precision matrices each have their own error, so both are held against double.
+    error, their_error = (
+        (m - exact).abs().max().item() for m in (torch.from_dlpack(got), their_matrix)
+    )
     case = f"10,000 x 12{' with y' if with_y else ''}, {dtype}"
     bound = 1e-10 if dtype == "float64" else 2e-5
-    return report(case, ours, "PyTorch", theirs, error, bound, None if with_y else 1)
+    return report(
+        case,
+        ours,
+        f"PyTorch (error {their_error:.1e})",
+        theirs,
+        error,
+        bound,
+        None if with_y else 1,
+    )
 
 
 def main():
