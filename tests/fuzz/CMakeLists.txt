@@ -11,3 +11,4 @@ endforeach()
 
 target_link_libraries(fuzz_csv PRIVATE qenc_readers)
 target_link_libraries(fuzz_npy PRIVATE qenc_readers)
+target_link_libraries(fuzz_frame PRIVATE qenc_server)

@@ -1,7 +1,8 @@
-/* qencd on its real back end, with two cues for tests:
+/* qencd on its real back end, with cues for tests:
  *
  * - inv_norm waits while another process has locked the file $QENC_TEST_GATE.
- * - A basis encode loses the device. On a GPU its kernel really writes through a wild pointer. */
+ * - A basis encode loses the device. On a GPU its kernel really writes through a wild pointer.
+ * - With $QENC_TEST_BROKEN set, an amplitude encode writes nothing. */
 #include "daemon.h"
 
 #include <fcntl.h>
@@ -33,6 +34,13 @@ static qenc_status run_poisonous(qenc_stream *stream, const qenc_task *task, qen
     return real.kernels[QENC_KERNEL_ONE_HOT]->run(stream, &wild, error);
 }
 
+static qenc_status run_nothing(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+    (void)stream;
+    (void)task;
+    (void)error;
+    return QENC_OK;
+}
+
 static qenc_status finish(qenc_stream *stream, uint64_t *fault, qenc_error *error) {
     const qenc_status status = real.finish(stream, fault, error);
     return atomic_load(&poisoned) ? qenc_fail(error, QENC_INTERNAL, "an illegal memory access")
@@ -50,6 +58,10 @@ static qenc_status open_cued(const qenc_config *config, qenc_backend **backend, 
     (*backend)->kernels[QENC_KERNEL_INV_NORM] = &gated;
     (*backend)->kernels[QENC_KERNEL_ONE_HOT] = &poisonous;
     (*backend)->finish = finish;
+    if (getenv("QENC_TEST_BROKEN")) {
+        static const qenc_kernel broken = {NULL, run_nothing};
+        (*backend)->kernels[QENC_KERNEL_NORMALISE] = &broken;
+    }
     return QENC_OK;
 }
 

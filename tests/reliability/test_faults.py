@@ -110,6 +110,18 @@ def test_a_client_that_never_reads_is_cut_off(start_daemon, connect, wire):
     assert "does not read its replies" in daemon.log
 
 
+def test_clients_that_vanish_between_frames_and_replies_are_all_reclaimed(
+    start_daemon, connect, wire
+):
+    daemon = start_daemon(tcp=True)
+    for url in (daemon.url, daemon.url, daemon.tcp_url) * 100:
+        hasty = wire(url)
+        for _ in range(40):
+            hasty.send(hello={})
+        hasty.socket.close()
+    shows(connect(daemon.url), client_count=1)
+
+
 def test_connections_leave_no_descriptors(start_daemon, connect):
     daemon = start_daemon(tcp=True)
     before = descriptor_count(daemon.process.pid)
