@@ -9,10 +9,10 @@ target_link_libraries(qenc_server PUBLIC qenc_proto qenc_kernels Threads::Thread
                                   PRIVATE PkgConfig::CJSON PkgConfig::UV)
 
 add_library(qenc_daemon STATIC
-  daemon/daemon.c daemon/http.c daemon/ipc_listener.c daemon/local_socket.c daemon/notify.c
-  daemon/transport.c)
+  daemon/daemon.c daemon/http.c daemon/listeners.c daemon/local_socket.c daemon/notify.c
+  daemon/probe.c daemon/transport.c)
 target_link_libraries(qenc_daemon PUBLIC qenc_server
-                                  PRIVATE qenc_nng PkgConfig::UV PkgConfig::MICROHTTPD)
+                                  PRIVATE qenc_stream PkgConfig::UV PkgConfig::MICROHTTPD)
 
 add_executable(qencd main.c)
 target_link_libraries(qencd PRIVATE qenc_daemon)

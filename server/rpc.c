@@ -31,12 +31,12 @@ static void write_reply(const qenc_request *request, const Qenc__V1__Reply *repl
             payload_bytes = result->message.offset_bytes + qenc_view_bytes(&result->held.view);
         }
     }
-    uint8_t *frame =
-        exchange->reply_buffer(exchange, qenc_frame_head_bytes(&reply->base) + payload_bytes);
-    if (!frame) {
+    exchange->reply_bytes = qenc_frame_head_bytes(&reply->base) + payload_bytes;
+    exchange->reply = malloc(exchange->reply_bytes);
+    if (!exchange->reply) {
         return;
     }
-    uint8_t *payload = qenc_frame_write_head(&reply->base, frame);
+    uint8_t *payload = qenc_frame_write_head(&reply->base, exchange->reply);
     uint64_t written = 0;
     for (const qenc_result *result = request->results; result < request->results + count;
          result++) {

@@ -2,11 +2,11 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 add_library(qenc SHARED
   call.c client.c embedded_channel.c fork.c gpu.c input.c keeper.c lease.c link.c methods.c named.c
-  nng_channel.c region.c rpc.c tensor.c transfer.c)
+  region.c rpc.c tensor.c transfer.c)
 set(public_headers ${PROJECT_SOURCE_DIR}/client/include/qenc.h
                    ${PROJECT_SOURCE_DIR}/lib/include/qenc_types.h)
 target_link_libraries(qenc PUBLIC $<BUILD_INTERFACE:qenc_api>
-                           PRIVATE qenc_proto qenc_nng PkgConfig::CJSON ${CMAKE_DL_LIBS})
+                           PRIVATE qenc_stream PkgConfig::CJSON ${CMAKE_DL_LIBS})
 # Never unloaded: it has threads and fork handlers.
 target_link_options(qenc PRIVATE "LINKER:--no-undefined,-z,nodelete")
 set_target_properties(qenc PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0

@@ -1,5 +1,5 @@
 /* Loads the engine, which lies beside this library. */
-#include "channels.h"
+#include "embedded_channel.h"
 
 #include <dlfcn.h>
 #include <libgen.h>

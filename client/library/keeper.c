@@ -72,10 +72,8 @@ static int choose_sleep_ms(keeper *k) {
                                                       : ping_ms;
 }
 
-static void sleep_until_needed(const keeper *k, int timeout_ms) {
-    qenc_link *link = k->link;
-    struct pollfd events[] = {{link->wake_fd, POLLIN, 0},
-                              {k->has_shut_down ? -1 : link->notice_fd, POLLIN, 0}};
+static void sleep_until_needed(qenc_link *link, int notice_fd, int timeout_ms) {
+    struct pollfd events[] = {{link->wake_fd, POLLIN, 0}, {notice_fd, POLLIN, 0}};
     eventfd_t count = 0;
     poll(events, QENC_COUNT(events), timeout_ms);
     if (events[0].revents) {
@@ -98,6 +96,7 @@ static void *keep(void *argument) {
         pthread_mutex_lock(&link->lock);
         const bool stopping = link->stopping;
         const bool send = !stopping && tidy(&k);
+        const int notice_fd = k.has_shut_down ? -1 : link->notice_fd;
         const int timeout_ms = choose_sleep_ms(&k);
         pthread_mutex_unlock(&link->lock);
         if (stopping) {
@@ -107,7 +106,7 @@ static void *keep(void *argument) {
             Qenc__V1__ReleaseRequest empty = QENC__V1__RELEASE_REQUEST__INIT;
             qenc_rpc_post(link, QENC_METHOD(RELEASE_TENSORS), &empty);
         }
-        sleep_until_needed(&k, timeout_ms);
+        sleep_until_needed(link, notice_fd, timeout_ms);
     }
 }
 

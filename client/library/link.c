@@ -1,6 +1,9 @@
 /* Opens and closes links. */
 #include "rpc.h"
 
+#include "dial.h"
+#include "embedded_channel.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -12,8 +15,6 @@
 #include <unistd.h>
 
 #define CONNECT_TIMEOUT_MS 10000
-/* A local daemon answers Hello at once, unless its nng has just stopped accepting. */
-#define FIRST_HELLO_TIMEOUT_MS 600
 
 static qenc_status read_token(const char *path, char token[static 1024], qenc_error *error) {
     FILE *file = fopen(path, "re");
@@ -26,32 +27,26 @@ static qenc_status read_token(const char *path, char token[static 1024], qenc_er
 }
 
 /* Without this socket, as where only the first one was mounted, all goes through frames. */
-static qenc_status attach(qenc_link *link, const char *path, ProtobufCBinaryData key,
-                          uint64_t deadline_ns) {
+static int attach(const char *path, ProtobufCBinaryData key, uint64_t deadline_ns) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s" QENC_DESCRIPTOR_SUFFIX, path);
-    link->notice_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    struct pollfd answer = {link->notice_fd, POLLIN, 0};
+    const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct pollfd answer = {fd, POLLIN, 0};
     qenc_notice notice = {0};
-    int fd = -1;
-    const int left_ms =
-        (int)((deadline_ns - QENC_MIN(deadline_ns, qenc_now_ns())) / QENC_NS_PER_MS);
-    int ready = -1;
-    link->can_map = link->notice_fd >= 0 &&
-                    connect(link->notice_fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-                    send(link->notice_fd, key.data, key.len, MSG_NOSIGNAL) > 0 &&
-                    (ready = (int)TEMP_FAILURE_RETRY(poll(&answer, 1, left_ms + 1))) == 1 &&
-                    qenc_notice_receive(link->notice_fd, &notice, &fd) == 1 &&
-                    notice.kind == QENC_NOTICE_ATTACHED;
-    if (!link->can_map && link->notice_fd >= 0) {
-        link->notice_fd = -1;
-        close(answer.fd);
+    int none = -1;
+    if (fd >= 0 &&
+        (connect(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+         send(fd, key.data, key.len, MSG_NOSIGNAL) <= 0 ||
+         TEMP_FAILURE_RETRY(poll(&answer, 1, (int)qenc_left_ms(deadline_ns))) != 1 ||
+         qenc_notice_receive(fd, &notice, &none) != 1 || notice.kind != QENC_NOTICE_ATTACHED)) {
+        close(fd);
+        return -1;
     }
-    return ready == 0 ? QENC_DEADLINE_EXCEEDED : QENC_OK;
+    return fd;
 }
 
 static qenc_status greet(qenc_link *link, const qenc_client_options *options, uint64_t deadline_ns,
-                         uint32_t timeout_ms, qenc_error *error) {
+                         qenc_error *error) {
     char token[QENC_MAX_TOKEN_BYTES + 1] = "";
     const bool remote = !link->is_embedded && !qenc_ipc_path(link->url);
     qenc_status status =
@@ -62,8 +57,7 @@ static qenc_status greet(qenc_link *link, const qenc_client_options *options, ui
     Qenc__V1__HelloRequest request = QENC__V1__HELLO_REQUEST__INIT;
     request.protocol_version = QENC_PROTOCOL_VERSION;
     request.token = token;
-    qenc_patience patience = qenc_patience_of(timeout_ms);
-    patience.deadline_ns = QENC_MIN(patience.deadline_ns, deadline_ns);
+    qenc_patience patience = qenc_patience_of(link->is_embedded ? 0 : qenc_left_ms(deadline_ns));
     qenc_rpc *rpc = NULL;
     Qenc__V1__HelloReply *reply = NULL;
     status =
@@ -73,14 +67,22 @@ static qenc_status greet(qenc_link *link, const qenc_client_options *options, ui
         if (link->is_gpu) {
             memcpy(link->gpu_uuid, reply->device_uuid.data, QENC_UUID_BYTES);
         }
+        int notice_fd = -1;
+        if (qenc_ipc_path(link->url) && reply->descriptor_key.len > 0) {
+            notice_fd = attach(qenc_ipc_path(link->url), reply->descriptor_key, deadline_ns);
+        }
+        pthread_mutex_lock(&link->lock);
+        link->notice_fd = notice_fd;
+        link->can_map = link->is_embedded || notice_fd >= 0;
         link->silence_limit_ns = reply->silence_limit_ms * QENC_NS_PER_MS;
         link->heard_ns = qenc_now_ns();
-        if (qenc_ipc_path(link->url) && reply->descriptor_key.len > 0) {
-            status = attach(link, qenc_ipc_path(link->url), reply->descriptor_key, deadline_ns);
-        }
+        qenc_keeper_wake(link);
+        pthread_mutex_unlock(&link->lock);
     }
     qenc_rpc_free(rpc);
-    return status;
+    const bool late = !link->is_embedded && qenc_now_ns() >= deadline_ns;
+    return late ? qenc_fail(error, QENC_UNAVAILABLE, "the daemon at %s does not answer", link->url)
+                : status;
 }
 
 static void destroy(qenc_link *link) {
@@ -119,7 +121,6 @@ static qenc_link *allocate(const char *url, const qenc_client_options *options) 
                         .url = strdup(url),
                         .timeout_ms = options->timeout_ms,
                         .is_embedded = qenc_embedded_query(url),
-                        .can_map = qenc_embedded_query(url),
                         .may_spin = qenc_has_cores_to_spin(),
                         .notice_fd = -1,
                         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
@@ -135,48 +136,33 @@ static qenc_link *allocate(const char *url, const qenc_client_options *options) 
     return link;
 }
 
-static qenc_status connect_once(qenc_link *link, const qenc_client_options *options,
-                                uint64_t deadline_ns, uint32_t hello_timeout_ms, bool *absent,
-                                qenc_error *error) {
-    qenc_status status =
-        link->is_embedded
-            ? qenc_embedded_channel_open(qenc_embedded_query(link->url), options->device,
-                                         &link->channel, error)
-            : qenc_nng_channel_open(link->url, options, deadline_ns, qenc_link_mark_dead, link,
-                                    &link->channel, absent, error);
-    if (status == QENC_OK) {
-        status = greet(link, options, deadline_ns, hello_timeout_ms, error);
-    }
-    return status == QENC_OK ? qenc_keeper_start(link, error) : status;
-}
-
 qenc_status qenc_link_open(const char *url, const qenc_client_options *options,
                            uint64_t deadline_ns, qenc_link **opened, bool *absent,
                            qenc_error *error) {
-    const bool local = qenc_ipc_path(url);
-    deadline_ns = QENC_MIN(deadline_ns, qenc_deadline_ns(qenc_now_ns(), CONNECT_TIMEOUT_MS));
-    for (uint32_t try_ms = local ? FIRST_HELLO_TIMEOUT_MS : CONNECT_TIMEOUT_MS;; try_ms *= 2) {
-        qenc_link *link = allocate(url, options);
-        if (!link) {
-            return qenc_fail(error, QENC_RESOURCE_EXHAUSTED, "out of memory or file descriptors");
-        }
-        *absent = false;
-        const qenc_status status = connect_once(link, options, deadline_ns, try_ms, absent, error);
-        if (status == QENC_OK) {
-            *opened = link;
-            return QENC_OK;
-        }
-        const bool unanswered = link->channel
-                                    ? status == QENC_DEADLINE_EXCEEDED || atomic_load(&link->dead)
-                                    : local && status == QENC_UNAVAILABLE && !*absent;
-        destroy(link);
-        if (!unanswered) {
-            return status;
-        }
-        if (try_ms >= CONNECT_TIMEOUT_MS || qenc_now_ns() >= deadline_ns) {
-            return qenc_fail(error, QENC_UNAVAILABLE, "the daemon at %s does not answer", url);
-        }
+    qenc_link *link = allocate(url, options);
+    if (!link) {
+        return qenc_fail(error, QENC_RESOURCE_EXHAUSTED, "out of memory or file descriptors");
     }
+    deadline_ns = QENC_MIN(deadline_ns, qenc_deadline_ns(qenc_now_ns(), CONNECT_TIMEOUT_MS));
+    const qenc_dial_options dial = {qenc_left_ms(deadline_ns), options->tls_ca_file,
+                                    options->tls_cert_file,    options->tls_server_name,
+                                    qenc_link_mark_dead,       link};
+    qenc_status status = link->is_embedded
+                             ? qenc_embedded_channel_open(qenc_embedded_query(url), options->device,
+                                                          &link->channel, error)
+                             : qenc_dial(url, &dial, &link->channel, absent, error);
+    if (status == QENC_OK) {
+        status = qenc_keeper_start(link, error);
+    }
+    if (status == QENC_OK) {
+        status = greet(link, options, deadline_ns, error);
+    }
+    if (status != QENC_OK) {
+        destroy(link);
+        return status;
+    }
+    *opened = link;
+    return QENC_OK;
 }
 
 qenc_link *qenc_link_retain(qenc_link *link) {

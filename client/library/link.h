@@ -4,9 +4,9 @@
 #ifndef QENC_LINK_H
 #define QENC_LINK_H
 
-#include "channels.h"
 #include "gpu.h"
 #include "operation.h"
+#include "qenc.h"
 #include "threading.h"
 
 #include <sys/queue.h>

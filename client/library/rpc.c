@@ -34,13 +34,6 @@ static qenc_status wait_for_change(qenc_link *link, qenc_patience *patience, uin
     return QENC_OK;
 }
 
-static uint8_t *reply_buffer(qenc_exchange *exchange, size_t bytes) {
-    qenc_rpc *rpc = (qenc_rpc *)exchange;
-    rpc->reply_size = bytes;
-    rpc->reply_bytes = malloc(bytes);
-    return rpc->reply_bytes;
-}
-
 static void on_done(qenc_exchange *exchange) {
     qenc_rpc *rpc = (qenc_rpc *)exchange;
     qenc_link *link = rpc->link;
@@ -56,14 +49,6 @@ static void on_done(qenc_exchange *exchange) {
     atomic_store(&rpc->done, true);
     pthread_cond_broadcast(&link->changed);
     pthread_mutex_unlock(&link->lock);
-}
-
-static uint32_t remaining_ms(const qenc_patience *patience) {
-    if (!patience || patience->deadline_ns == QENC_NEVER) {
-        return 0;
-    }
-    const uint64_t left_ns = patience->deadline_ns - QENC_MIN(patience->deadline_ns, qenc_now_ns());
-    return (uint32_t)QENC_MIN(left_ns / QENC_NS_PER_MS + 1, UINT32_MAX);
 }
 
 static qenc_status check_header(const Qenc__V1__Request *request, qenc_error *error) {
@@ -90,7 +75,7 @@ qenc_status qenc_rpc_create(qenc_link *link, unsigned method, void *message, siz
         return status != QENC_OK ? status : qenc_link_gone(link, error);
     }
     request.id = ++link->last_request_id;
-    request.timeout_ms = remaining_ms(patience);
+    request.timeout_ms = patience ? qenc_left_ms(patience->deadline_ns) : 0;
     request.release = releases;
     request.n_release = qenc_leases_take_ready(link, releases, QENC_COUNT(releases));
     const size_t bytes = qenc_frame_head_bytes(&request.base) + payload_bytes;
@@ -101,11 +86,12 @@ qenc_status qenc_rpc_create(qenc_link *link, unsigned method, void *message, siz
     if (!rpc) {
         return qenc_no_memory(error);
     }
-    *rpc = (qenc_rpc){.exchange = {rpc->request, bytes, false, reply_buffer, on_done},
-                      .link = link,
-                      .id = request.id,
-                      .method = method,
-                      .carries_releases = request.n_release > 0};
+    *rpc =
+        (qenc_rpc){.exchange = {.request = rpc->request, .request_bytes = bytes, .done = on_done},
+                   .link = link,
+                   .id = request.id,
+                   .method = method,
+                   .carries_releases = request.n_release > 0};
     rpc->payload = qenc_frame_write_head(&request.base, rpc->request);
     *created = rpc;
     return QENC_OK;
@@ -132,11 +118,11 @@ static qenc_status wait_until_done(qenc_rpc *rpc, qenc_patience *patience, qenc_
 }
 
 static qenc_status read_reply(qenc_rpc *rpc, void **message, qenc_error *error) {
-    if (!rpc->reply_bytes) {
+    if (!rpc->exchange.reply) {
         qenc_link_mark_dead(rpc->link);
         return qenc_link_gone(rpc->link, error);
     }
-    const qenc_status status = qenc_frame_parse(rpc->reply_bytes, rpc->reply_size,
+    const qenc_status status = qenc_frame_parse(rpc->exchange.reply, rpc->exchange.reply_bytes,
                                                 &qenc__v1__reply__descriptor, &rpc->reply, error);
     if (status != QENC_OK) {
         return status;
@@ -167,7 +153,7 @@ qenc_status qenc_rpc_wait(qenc_rpc *rpc, qenc_patience *patience, void **message
 /* Of an rpc that has ended. If nobody has read its reply, nobody has its leases either. */
 static void destroy(qenc_rpc *rpc) {
     void *message = NULL;
-    if (!rpc->reply.header && rpc->reply_bytes && read_reply(rpc, &message, NULL) == QENC_OK) {
+    if (!rpc->reply.header && rpc->exchange.reply && read_reply(rpc, &message, NULL) == QENC_OK) {
         for (int i = 0; i < QENC_MAX_RESULTS; i++) {
             Qenc__V1__Tensor **result = qenc_reply_result(message, i);
             qenc_view layout;
@@ -182,7 +168,7 @@ static void destroy(qenc_rpc *rpc) {
         qenc_staging_give_back(rpc->link, rpc->staging[i]);
     }
     protobuf_c_message_free_unpacked(rpc->reply.header, NULL);
-    free(rpc->reply_bytes);
+    free(rpc->exchange.reply);
     free(rpc);
 }
 

@@ -14,8 +14,6 @@ typedef struct qenc_rpc {
     bool carries_releases, is_abandoned;
     atomic_bool done;
     uint8_t *payload; /* of the request: fill it in before the start */
-    uint8_t *reply_bytes;
-    size_t reply_size;
     qenc_frame reply;
     qenc_lease *staging[QENC_MAX_OPERANDS]; /* of an abandoned request, until it ends */
     LIST_ENTRY(qenc_rpc) in_abandoned;

@@ -1,7 +1,7 @@
 /* The table that the CPU and CUDA back ends fill: memory, streams and kernels.
  *
- * A back end is thread-safe; a stream is used by one thread at a time. Every call but open and
- * close sits between enter and leave. */
+ * A back end is thread-safe; a stream is used by one thread at a time. Every call but open, close
+ * and measure sits between enter and leave. */
 #ifndef QENC_BACKEND_H
 #define QENC_BACKEND_H
 

@@ -20,6 +20,13 @@ static inline uint64_t qenc_deadline_ns(uint64_t start_ns, uint64_t timeout_ms) 
     return timeout_ms ? start_ns + timeout_ms * QENC_NS_PER_MS : QENC_NEVER;
 }
 
+/* As a timeout: rounded up, and so never 0, but for QENC_NEVER. */
+static inline uint32_t qenc_left_ms(uint64_t deadline_ns) {
+    const uint64_t now_ns = qenc_now_ns();
+    const uint64_t left_ms = (deadline_ns > now_ns ? deadline_ns - now_ns : 0) / QENC_NS_PER_MS + 1;
+    return deadline_ns == QENC_NEVER ? 0 : left_ms > UINT32_MAX ? UINT32_MAX : (uint32_t)left_ms;
+}
+
 static inline struct timespec qenc_timespec(uint64_t ns) {
     const struct timespec time = {(time_t)(ns / QENC_NS_PER_S), (long)(ns % QENC_NS_PER_S)};
     return time;

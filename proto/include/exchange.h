@@ -21,8 +21,8 @@ struct qenc_exchange {
     const uint8_t *request;
     size_t request_bytes;
     atomic_bool cancelled;
-    /* Room for the reply frame, or NULL. If it is never called, there is no reply. */
-    uint8_t *(*reply_buffer)(qenc_exchange *exchange, size_t bytes);
+    uint8_t *reply;     /* set before `done`, for its caller to free; NULL if there is none */
+    size_t reply_bytes; /* above 0 with no reply: there was no memory for it */
     void (*done)(qenc_exchange *exchange);
 };
 

@@ -3,8 +3,10 @@
 
 #include "clock.h"
 #include "http.h"
+#include "local_socket.h"
 #include "log.h"
 #include "notify.h"
+#include "probe.h"
 #include "transport.h"
 
 #include <grp.h>
@@ -22,9 +24,6 @@
 /* With --http but no watchdog, to keep /readyz true. */
 #define SELF_TEST_PERIOD_MS 10000
 
-/* For the self-test of a daemon that has no local socket. */
-#define INNER_URL "inproc://qenc-self-test"
-
 typedef struct daemon_state {
     qenc_config config;
     uv_loop_t loop;
@@ -37,6 +36,8 @@ typedef struct daemon_state {
     size_t local_count;
     qenc_engine *engine;
     qenc_transport *transport;
+    qenc_listener *listeners[QENC_MAX_LISTENERS];
+    size_t listener_count;
     qenc_http *http;
     qenc_health health;
 
@@ -44,20 +45,15 @@ typedef struct daemon_state {
     qenc_status self_test_status;
     qenc_error self_test_error;
     bool self_test_running, was_ready, stopping, cancelled;
-    uint64_t started_ns, stop_by_ns, idle_at_ns;
+    uint64_t started_ns, stop_by_ns;
     int exit_status;
 } daemon_state;
 
 static void on_drain_poll(uv_timer_t *timer) {
     daemon_state *d = timer->loop->data;
     qenc_engine_watch(d->engine);
-    const uint64_t idle_at_ns = qenc_transport_idle_at_ns(d->transport);
-    if (idle_at_ns != QENC_NEVER && !d->self_test_running) {
-        /* The earliest, or a client that goes on asking would keep the daemon up. */
-        d->idle_at_ns = QENC_MIN(d->idle_at_ns, idle_at_ns);
-        if (qenc_now_ns() > d->idle_at_ns) {
-            uv_stop(&d->loop);
-        }
+    if (qenc_transport_is_idle(d->transport) && !d->self_test_running) {
+        uv_stop(&d->loop);
     } else if (qenc_now_ns() > d->stop_by_ns && !d->cancelled) {
         qenc_log(QENC_LOG_WARNING, NULL, "cancelling the work that is still in flight");
         qenc_engine_drain(d->engine, true);
@@ -105,8 +101,7 @@ static void note_device_lost(void *context, const qenc_error *cause) {
 }
 
 static void hang_up(void *context, uint32_t connection) {
-    (void)context;
-    qenc_transport_hang_up(connection);
+    qenc_transport_hang_up(((daemon_state *)context)->transport, connection);
 }
 
 static void on_watch(uv_timer_t *timer) {
@@ -116,7 +111,7 @@ static void on_watch(uv_timer_t *timer) {
 static void run_self_test(uv_work_t *work) {
     daemon_state *d = work->data;
     d->self_test_status =
-        qenc_transport_self_test(d->self_test_url, SELF_TEST_TIMEOUT_MS, &d->self_test_error);
+        qenc_probe(d->engine, d->self_test_url, SELF_TEST_TIMEOUT_MS, &d->self_test_error);
 }
 
 static void after_self_test(uv_work_t *work, int cancelled) {
@@ -184,7 +179,7 @@ static qenc_status find_group(const char *name, gid_t *group, qenc_error *error)
 
 /* Before the back end opens, so that a second daemon fails at once and takes no GPU memory. */
 static qenc_status claim_sockets(daemon_state *d, qenc_error *error) {
-    qenc_status status = d->config.listen.count ? qenc_transport_check_config(&d->config, error)
+    qenc_status status = d->config.listen.count ? qenc_listeners_check_config(&d->config, error)
                                                 : add_default_listener(&d->config, error);
     for (size_t i = 0; status == QENC_OK && i < d->config.listen.count; i++) {
         const char *url = d->config.listen.items[i];
@@ -213,20 +208,22 @@ static qenc_status start_engine(daemon_state *d, qenc_backend_opener *open_backe
 }
 
 static qenc_status start_listening(daemon_state *d, gid_t group, qenc_error *error) {
-    qenc_status status = qenc_transport_open(d->engine, &d->loop, &d->transport, error);
+    qenc_status status =
+        qenc_transport_open(d->engine, d->config.max_clients, &d->loop, &d->transport, error);
     for (size_t i = 0; status == QENC_OK && i < d->local_count; i++) {
         status = qenc_local_socket_serve(d->locals[i], &d->loop, d->engine, group, error);
     }
     for (size_t i = 0; status == QENC_OK && i < d->config.listen.count; i++) {
         const char *url = d->config.listen.items[i];
-        status = qenc_transport_listen(d->transport, url, &d->config, group, error);
+        status = qenc_listener_open(url, &d->config, qenc_transport_accept, d->transport,
+                                    &d->listeners[i], error);
+        d->listener_count += status == QENC_OK;
+        if (status == QENC_OK && qenc_ipc_path(url)) {
+            status = qenc_socket_file_share(qenc_ipc_path(url), group, error);
+        }
         if (status == QENC_OK) {
             qenc_log(QENC_LOG_INFO, NULL, "listening on %s", url);
         }
-    }
-    if (status == QENC_OK && !d->self_test_url) {
-        d->self_test_url = INNER_URL;
-        status = qenc_transport_listen(d->transport, INNER_URL, &d->config, group, error);
     }
     return status;
 }
@@ -260,6 +257,9 @@ static void stop(daemon_state *d) {
     if (d->http) {
         qenc_http_stop(d->http);
     }
+    for (size_t i = 0; i < d->listener_count; i++) {
+        qenc_listener_close(d->listeners[i]);
+    }
     if (d->transport) {
         qenc_transport_close(d->transport);
     }
@@ -281,7 +281,7 @@ static void stop(daemon_state *d) {
 static void serve(daemon_state *d, qenc_backend_opener *open_backend) {
     qenc_log_configure((qenc_log_level)d->config.log_level, d->config.log_format == 1);
     signal(SIGPIPE, SIG_IGN);
-    struct rlimit files; /* each local client takes four descriptors */
+    struct rlimit files; /* each local client takes three descriptors */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
@@ -311,7 +311,7 @@ static void serve(daemon_state *d, qenc_backend_opener *open_backend) {
 }
 
 int qenc_daemon_main(int argc, char **argv, qenc_backend_opener *open_backend) {
-    daemon_state d = {.started_ns = qenc_now_ns(), .idle_at_ns = QENC_NEVER};
+    daemon_state d = {.started_ns = qenc_now_ns()};
     qenc_error error;
     if (qenc_config_from_flags(&d.config, argc, argv, &error) != QENC_OK) {
         fprintf(stderr, "qencd: %s\n", error.message);

@@ -16,8 +16,6 @@
 static qenc_engine *engine;
 static qenc_tenant *tenant;
 static sem_t answered;
-static uint8_t *reply;
-static size_t reply_bytes;
 
 static void require(bool condition, const char *what) {
     if (!condition) {
@@ -26,18 +24,12 @@ static void require(bool condition, const char *what) {
     }
 }
 
-static uint8_t *reply_buffer(qenc_exchange *exchange, size_t bytes) {
-    (void)exchange;
-    reply_bytes = bytes;
-    return reply = malloc(bytes);
-}
-
 static void on_done(qenc_exchange *exchange) {
     (void)exchange;
     sem_post(&answered);
 }
 
-static void check_reply(void) {
+static void check_reply(uint8_t *reply, size_t reply_bytes) {
     qenc_frame frame;
     require(reply && qenc_frame_parse(reply, reply_bytes, &qenc__v1__reply__descriptor, &frame,
                                       NULL) == QENC_OK,
@@ -48,13 +40,12 @@ static void check_reply(void) {
             "a result or a message");
     protobuf_c_message_free_unpacked(frame.header, NULL);
     free(reply);
-    reply = NULL;
 }
 
 /* A long job is cancelled. One that does not stop then is libFuzzer's timeout. */
 static void ask(const uint8_t *frame, size_t bytes) {
     uint8_t *alone = memcpy(malloc(bytes), frame, bytes); /* so that ASan guards both ends */
-    qenc_exchange exchange = {alone, bytes, false, reply_buffer, on_done};
+    qenc_exchange exchange = {.request = alone, .request_bytes = bytes, .done = on_done};
     require(qenc_engine_start(tenant, &exchange, true), "a start");
     const struct timespec until = qenc_wall_timespec(qenc_deadline_ns(qenc_now_ns(), JOB_MS));
     if (sem_timedwait(&answered, &until) != 0) {
@@ -62,7 +53,7 @@ static void ask(const uint8_t *frame, size_t bytes) {
         while (sem_wait(&answered) != 0) {
         }
     }
-    check_reply();
+    check_reply(exchange.reply, exchange.reply_bytes);
     free(alone);
 }
 
