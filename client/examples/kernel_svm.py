@@ -4,6 +4,7 @@ python client/examples/kernel_svm.py [--picture kernel.png]
 """
 
 import argparse
+import string
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,8 @@ def draw(matrix: NDArray[Any], labels: NDArray[Any], path: Path) -> None:
     axes = figure.subplots()
     figure.colorbar(axes.imshow(matrix, vmin=0, vmax=1, cmap="Blues"), label="fidelity")
     middles = [np.flatnonzero(labels == digit).mean() for digit in range(10)]
-    axes.set_xticks(middles, range(10))
-    axes.set_yticks(middles, range(10))
+    axes.set_xticks(middles, list(string.digits))
+    axes.set_yticks(middles, list(string.digits))
     axes.set(xlabel="digit", ylabel="digit", title=f"qiskit-zz on {QUBITS} qubits")
     figure.savefig(path, dpi=90)
 

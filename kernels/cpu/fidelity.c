@@ -7,10 +7,11 @@
 
 #include <cblas.h>
 
-#define BLAS_SYMBOLS(X)                                                                            \
-    X(cblas_sgemm)                                                                                 \
-    X(cblas_dgemm)                                                                                 \
-    X(cblas_cgemm) X(cblas_zgemm) X(cblas_ssyrk) X(cblas_dsyrk) X(cblas_cherk) X(cblas_zherk)
+/* clang-format off */
+#define BLAS_SYMBOLS(X) \
+    X(cblas_sgemm) X(cblas_dgemm) X(cblas_cgemm) X(cblas_zgemm) \
+    X(cblas_ssyrk) X(cblas_dsyrk) X(cblas_cherk) X(cblas_zherk)
+/* clang-format on */
 QENC_LIBRARY_TABLE(blas, QENC_LIBRARY_OPENBLAS, BLAS_SYMBOLS)
 
 enum { BLOCK = 32 };

@@ -7,12 +7,12 @@
 
 #include <cublas_v2.h>
 
-#define BLAS_SYMBOLS(X)                                                                            \
-    X(cublasCreate)                                                                                \
-    X(cublasDestroy)                                                                               \
-    X(cublasSetStream)                                                                             \
-    X(cublasSetMathMode) X(cublasGetStatusString) X(cublasSgemm) X(cublasDgemm) X(cublasCgemm)     \
-        X(cublasZgemm3m) X(cublasSsyrk) X(cublasDsyrk) X(cublasCherk) X(cublasZherk)
+/* clang-format off */
+#define BLAS_SYMBOLS(X) \
+    X(cublasCreate) X(cublasDestroy) X(cublasSetStream) X(cublasSetMathMode) \
+    X(cublasGetStatusString) X(cublasSgemm) X(cublasDgemm) X(cublasCgemm) X(cublasZgemm3m) \
+    X(cublasSsyrk) X(cublasDsyrk) X(cublasCherk) X(cublasZherk)
+/* clang-format on */
 QENC_LIBRARY_TABLE(blas, QENC_LIBRARY_CUBLAS, BLAS_SYMBOLS)
 
 constexpr int BLOCK = 64;
