@@ -188,7 +188,7 @@ qenc_status qenc_config_read_file(const char *field, const char *path, char **te
     if (file) {
         fclose(file);
     }
-    if (problem) {
+    if (problem || !*text) {
         free(*text);
         *text = NULL;
         return qenc_invalid(error, "cannot read %s %s: %s", field, path, problem);

@@ -40,12 +40,13 @@ static qenc_status read_tokens(qenc_engine *engine, const char *path, qenc_error
         const char *token = line + strspn(line, " \t\r");
         const size_t length = strcspn(token, " \t\r\n");
         line = token + length + strspn(token + length, " \t\r");
-        if (*token == '#' || length > QENC_MAX_TOKEN_BYTES || (*line && *line++ != '\n')) {
+        if (*token == '#' || length > QENC_MAX_TOKEN_BYTES || (*line && *line != '\n')) {
             return qenc_invalid(error,
                                 "token-file %s, line %d: a line must be one token of at most %d "
                                 "bytes, with no spaces or comments",
                                 path, number, QENC_MAX_TOKEN_BYTES);
         }
+        line += *line == '\n';
     }
     return status;
 }

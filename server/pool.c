@@ -70,7 +70,7 @@ typedef struct selection {
 
 /* Called with the lock held, which it drops while the device works. Returns whether any went. */
 static bool drop_idle(qenc_pool *pool, selection which) {
-    LIST_HEAD(, qenc_region) dropped = {NULL};
+    qenc_region *dropped = NULL;
     uint64_t bytes = 0;
     for (qenc_region *region = LIST_FIRST(&pool->regions), *next; region; region = next) {
         next = LIST_NEXT(region, in_pool);
@@ -87,7 +87,8 @@ static bool drop_idle(qenc_pool *pool, selection which) {
         }
         LIST_REMOVE(region->first, in_free_list);
         LIST_REMOVE(region, in_pool);
-        LIST_INSERT_HEAD(&dropped, region, in_pool);
+        LIST_NEXT(region, in_pool) = dropped;
+        dropped = region;
         reserve(region->account, space, -region->memory.bytes);
         bytes += region->memory.bytes;
     }
@@ -96,7 +97,7 @@ static bool drop_idle(qenc_pool *pool, selection which) {
     }
     pthread_mutex_unlock(&pool->lock);
     pool->backend->enter(pool->backend);
-    for (qenc_region *region = LIST_FIRST(&dropped), *next; region; region = next) {
+    for (qenc_region *region = dropped, *next; region; region = next) {
         next = LIST_NEXT(region, in_pool);
         pool->backend->memory_destroy(pool->backend, &region->memory);
         free(region->first);
@@ -223,8 +224,11 @@ static qenc_status add_region(qenc_account *account, qenc_memory_kind kind, uint
         pthread_mutex_unlock(&pool->lock);
         pool->backend->enter(pool->backend);
         status = pool->backend->memory_create(pool->backend, &region->memory, error);
-        if (status == QENC_OK && (status = announce(region, error)) != QENC_OK) {
-            pool->backend->memory_destroy(pool->backend, &region->memory);
+        if (status == QENC_OK) {
+            status = announce(region, error);
+            if (status != QENC_OK) {
+                pool->backend->memory_destroy(pool->backend, &region->memory);
+            }
         }
         pool->backend->leave(pool->backend);
         pthread_mutex_lock(&pool->lock);

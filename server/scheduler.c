@@ -302,7 +302,8 @@ static qenc_status open_lane(qenc_lane *lane, const qenc_pool *pool, qenc_error 
     qenc_status status = backend->stream_create(backend, &lane->stream, error);
     for (int space = 0; status == QENC_OK && space < QENC_SPACE_COUNT; space++) {
         qenc_memory memory = wanted[space];
-        if (memory.bytes && (status = backend->memory_create(backend, &memory, error)) == QENC_OK) {
+        status = memory.bytes ? backend->memory_create(backend, &memory, error) : QENC_OK;
+        if (status == QENC_OK) {
             lane->workspace[space] = memory;
         }
     }

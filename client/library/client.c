@@ -62,10 +62,11 @@ static qenc_status open_first_link(qenc_client *client, const char *url, qenc_er
         return open_link(client, url, &absent, error);
     }
     const qenc_status status = open_default(client, error);
-    if (status == QENC_OK && !(client->strings[URL] = strdup(client->link->url))) {
-        return qenc_no_memory(error);
+    if (status != QENC_OK) {
+        return status;
     }
-    return status;
+    client->strings[URL] = strdup(client->link->url);
+    return client->strings[URL] ? QENC_OK : qenc_no_memory(error);
 }
 
 qenc_status qenc_client_open(const char *url, const qenc_client_options *options,

@@ -158,8 +158,11 @@ static int map_allocation(const qenc_gpu *gpu, uint64_t allocation, uint64_t byt
         return result;
     }
     result = driver.cuMemMap(address, bytes, 0, allocation, 0);
-    if (result == CUDA_SUCCESS && (result = driver.cuMemSetAccess(address, bytes, &access, 1))) {
-        driver.cuMemUnmap(address, bytes);
+    if (result == CUDA_SUCCESS) {
+        result = driver.cuMemSetAccess(address, bytes, &access, 1);
+        if (result != CUDA_SUCCESS) {
+            driver.cuMemUnmap(address, bytes);
+        }
     }
     if (result == CUDA_SUCCESS) {
         *base = address;

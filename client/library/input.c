@@ -148,8 +148,10 @@ static qenc_status send_from_host(qenc_input *input, qenc_link *link, qenc_patie
             qenc_lease_release(link, input->staging);
             input->staging = NULL;
         }
-    } else if (status == QENC_OK &&
-               (status = qenc_lease_map(link, input->staging, NULL, &shared, error)) == QENC_OK) {
+    } else if (status == QENC_OK) {
+        status = qenc_lease_map(link, input->staging, NULL, &shared, error);
+    }
+    if (shared) {
         qenc_view_pack(&input->view, shared);
     }
     input->view = qenc_view_packed(&input->view, NULL);

@@ -192,9 +192,3 @@ void qenc_link_close(qenc_link *link) {
     }
     qenc_link_release(link);
 }
-
-qenc_status qenc_link_gone(qenc_link *link, qenc_error *error) {
-    return qenc_fail(
-        error, QENC_UNAVAILABLE,
-        "the connection to %s has ended: the daemon went away or the client was closed", link->url);
-}

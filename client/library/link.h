@@ -95,7 +95,10 @@ void qenc_link_release(qenc_link *link);
 /* Ends the connection and drops the client's reference. */
 void qenc_link_close(qenc_link *link);
 void qenc_link_mark_dead(void *link);
-qenc_status qenc_link_gone(qenc_link *link, qenc_error *error);
+#define qenc_link_gone(link, error)                                                                \
+    qenc_fail(error, QENC_UNAVAILABLE,                                                             \
+              "the connection to %s has ended: the daemon went away or the client was closed",     \
+              (link)->url)
 
 /* client.c. A reference to a live link, made anew if the last one has died. It
  * starts `patience`, with the client's timeout if `timeout_ms` is 0, and connects within that. */

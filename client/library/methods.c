@@ -108,8 +108,10 @@ qenc_status qenc_empty(qenc_client *client, qenc_dtype dtype, int ndim, const in
     qenc_view layout;
     qenc_status status =
         qenc_view_init(&layout, "the tensor", dtype, (size_t)ndim, shape, NULL, error);
-    if (status == QENC_OK &&
-        (status = qenc_client_link(client, 0, &call.patience, &call.link, error)) == QENC_OK) {
+    if (status == QENC_OK) {
+        status = qenc_client_link(client, 0, &call.patience, &call.link, error);
+    }
+    if (status == QENC_OK) {
         status = qenc_placement_for_wire(call.link, placement, &request.placement, error);
     }
     if (status != QENC_OK) {

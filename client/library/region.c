@@ -65,7 +65,8 @@ qenc_status qenc_region_adopt(qenc_link *link, const Qenc__V1__Tensor *message,
         qenc_regions_follow_notices(link); /* its notice was sent before the reply */
         region = find(link, described->id);
     }
-    if (!region && !(region = add(link, described->id, -1))) {
+    region = region ? region : add(link, described->id, -1);
+    if (!region) {
         return qenc_no_memory(error);
     }
     if (region->bytes == 0) {

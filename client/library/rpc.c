@@ -185,7 +185,8 @@ static void abandon(qenc_rpc *rpc) {
 
 void qenc_rpc_post(qenc_link *link, unsigned method, void *message) {
     qenc_rpc *rpc = NULL;
-    if (qenc_rpc_create(link, method, message, 0, NULL, &rpc, NULL) == QENC_OK) {
+    qenc_rpc_create(link, method, message, 0, NULL, &rpc, NULL);
+    if (rpc) {
         qenc_rpc_start(rpc, true);
         abandon(rpc);
     }

@@ -17,8 +17,10 @@ static qenc_tensor *allocate(qenc_link *link, const qenc_view *layout) {
 qenc_status qenc_tensor_create_plain(qenc_link *link, const qenc_view *layout,
                                      qenc_tensor **created, qenc_error *error) {
     qenc_tensor *tensor = allocate(link, layout);
-    if (!tensor || !(tensor->view.data =
-                         aligned_alloc(256, qenc_round_up(qenc_view_bytes(layout) + 1, 256)))) {
+    if (tensor) {
+        tensor->view.data = aligned_alloc(256, qenc_round_up(qenc_view_bytes(layout) + 1, 256));
+    }
+    if (!tensor || !tensor->view.data) {
         qenc_tensor_release(tensor);
         return qenc_no_memory(error);
     }
@@ -43,7 +45,7 @@ static qenc_status adopt_inline(const qenc_rpc *rpc, const Qenc__V1__Tensor *mes
 
 qenc_status qenc_tensor_adopt(const qenc_rpc *rpc, const Qenc__V1__Tensor *message,
                               qenc_tensor **adopted, qenc_error *error) {
-    if (!message || message->id == 0) {
+    if (message && message->id == 0) {
         return adopt_inline(rpc, message, adopted, error);
     }
     qenc_view layout;
@@ -58,7 +60,7 @@ qenc_status qenc_tensor_adopt(const qenc_rpc *rpc, const Qenc__V1__Tensor *messa
         return qenc_no_memory(error);
     }
     tensor->lease = lease;
-    tensor->big_order = message->big_order;
+    tensor->big_order = message && message->big_order;
     *adopted = tensor;
     return QENC_OK;
 }
@@ -215,7 +217,10 @@ qenc_status qenc_tensor_to_host(qenc_tensor *tensor, qenc_tensor **host, qenc_er
         return copy_to(tensor, QENC_PLACE_HOST, host, error);
     }
     DLTensor view;
-    if (status == QENC_OK && (status = qenc_tensor_map(tensor, &view, error)) == QENC_OK) {
+    if (status == QENC_OK) {
+        status = qenc_tensor_map(tensor, &view, error);
+    }
+    if (status == QENC_OK) {
         *host = qenc_tensor_retain(tensor);
     }
     return status;

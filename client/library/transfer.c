@@ -85,8 +85,11 @@ static qenc_status finish_piece(const transfer *t, uint64_t piece, qenc_rpc **rp
         }
         qenc_rpc_free(*rpc);
         *rpc = NULL;
-        if (status == QENC_OK || !qenc_rpc_should_retry(t->link, t->patience, &status, error) ||
-            (status = send_piece(t, piece, rpc, error)) != QENC_OK) {
+        if (status == QENC_OK || !qenc_rpc_should_retry(t->link, t->patience, &status, error)) {
+            return status;
+        }
+        status = send_piece(t, piece, rpc, error);
+        if (status != QENC_OK) {
             return status;
         }
     }

@@ -23,7 +23,8 @@ static qenc_status send_bytes(nng_socket socket, const void *bytes, size_t size,
                               qenc_error *error) {
     nng_msg *message = NULL;
     int result = nng_send(socket, (void *)bytes, size, 0);
-    if (result != 0 || (result = nng_recvmsg(socket, &message, 0)) != 0) {
+    result = result ? result : nng_recvmsg(socket, &message, 0);
+    if (result != 0) {
         return qenc_fail(error, QENC_UNAVAILABLE, "%s", nng_strerror(result));
     }
     qenc_frame frame;
