@@ -16,14 +16,13 @@ static qenc_tensor *allocate(qenc_link *link, const qenc_view *layout) {
 
 qenc_status qenc_tensor_create_plain(qenc_link *link, const qenc_view *layout,
                                      qenc_tensor **created, qenc_error *error) {
-    qenc_tensor *tensor = allocate(link, layout);
-    if (tensor) {
-        tensor->view.data = aligned_alloc(256, qenc_round_up(qenc_view_bytes(layout) + 1, 256));
-    }
-    if (!tensor || !tensor->view.data) {
-        qenc_tensor_release(tensor);
+    void *data = aligned_alloc(256, qenc_round_up(qenc_view_bytes(layout) + 1, 256));
+    qenc_tensor *tensor = data ? allocate(link, layout) : NULL;
+    if (!tensor) {
+        free(data);
         return qenc_no_memory(error);
     }
+    tensor->view.data = data;
     *created = tensor;
     return QENC_OK;
 }
