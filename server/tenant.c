@@ -64,7 +64,9 @@ qenc_tenant *qenc_engine_connect(qenc_engine *engine, const qenc_peer *peer) {
         return NULL;
     }
     /* A forked child can keep a dead client's socket open, so watch the process too. */
-    tenant->process_fd = peer->pid > 0 ? (int)syscall(SYS_pidfd_open, peer->pid, 0) : -1;
+    tenant->process_fd = peer->kind == QENC_PEER_LOCAL && peer->pid > 0
+                             ? (int)syscall(SYS_pidfd_open, peer->pid, 0)
+                             : -1;
     tenant->id = ++engine->last_tenant_id;
     LIST_INSERT_HEAD(&engine->tenants, tenant, in_engine);
     pthread_mutex_unlock(&engine->lock);

@@ -17,7 +17,7 @@ void qenc_keeper_wake(qenc_link *link) {
 
 typedef struct keeper {
     qenc_link *link;
-    bool has_shut_down;
+    bool has_shut_down, notices_ended;
     uint64_t pinged_ns, requests_seen;
 } keeper;
 
@@ -72,16 +72,16 @@ static int choose_sleep_ms(keeper *k) {
                                                       : ping_ms;
 }
 
-static void sleep_until_needed(qenc_link *link, int notice_fd, int timeout_ms) {
+/* Returns whether the descriptor socket has ended. The link is not dead until the channel says so,
+ * since that may have replies left to hand over. */
+static bool sleep_until_needed(qenc_link *link, int notice_fd, int timeout_ms) {
     struct pollfd events[] = {{link->wake_fd, POLLIN, 0}, {notice_fd, POLLIN, 0}};
     eventfd_t count = 0;
     poll(events, QENC_COUNT(events), timeout_ms);
     if (events[0].revents) {
         eventfd_read(link->wake_fd, &count);
     }
-    if (events[1].revents & (POLLHUP | POLLERR | POLLNVAL)) {
-        atomic_store(&link->dead, true);
-    }
+    return events[1].revents & (POLLHUP | POLLERR | POLLNVAL);
 }
 
 static void *keep(void *argument) {
@@ -96,7 +96,7 @@ static void *keep(void *argument) {
         pthread_mutex_lock(&link->lock);
         const bool stopping = link->stopping;
         const bool send = !stopping && tidy(&k);
-        const int notice_fd = k.has_shut_down ? -1 : link->notice_fd;
+        const int notice_fd = k.has_shut_down || k.notices_ended ? -1 : link->notice_fd;
         const int timeout_ms = choose_sleep_ms(&k);
         pthread_mutex_unlock(&link->lock);
         if (stopping) {
@@ -106,7 +106,7 @@ static void *keep(void *argument) {
             Qenc__V1__ReleaseRequest empty = QENC__V1__RELEASE_REQUEST__INIT;
             qenc_rpc_post(link, QENC_METHOD(RELEASE_TENSORS), &empty);
         }
-        sleep_until_needed(link, notice_fd, timeout_ms);
+        k.notices_ended |= sleep_until_needed(link, notice_fd, timeout_ms);
     }
 }
 

@@ -204,9 +204,15 @@ static int connect_stream(dialled *channel, nng_duration timeout_ms, nng_stream 
     return result;
 }
 
-static int shake_hands(dialled *channel, nng_stream *stream, bool is_ipc, nng_duration timeout_ms) {
+static int shake_hands(dialled *channel, nng_stream *stream, const char *url,
+                       nng_duration timeout_ms) {
     static const qenc_pipe_hooks hooks = {on_opened, on_reply, on_closed};
-    const qenc_pipe_config config = {false, is_ipc, MAX_REPLY_BYTES, timeout_ms, &hooks, channel};
+    const qenc_pipe_config config = {.is_ipc = qenc_ipc_path(url),
+                                     .max_frame_bytes = MAX_REPLY_BYTES,
+                                     .handshake_ms = timeout_ms,
+                                     .hooks = &hooks,
+                                     .context = channel,
+                                     .reads_to_end = strncmp(url, "tls+", 4) != 0};
     channel->pipe = qenc_pipe_create(stream, &config);
     if (!channel->pipe) {
         return NNG_ENOMEM;
@@ -255,7 +261,7 @@ qenc_status qenc_dial(const char *url, const qenc_dial_options *options, qenc_ch
     qenc_status status = create_dialer(channel, url, error);
     int result = status == QENC_OK ? connect_stream(channel, timeout_ms, &stream) : 0;
     if (status == QENC_OK && result == 0) {
-        result = shake_hands(channel, stream, qenc_ipc_path(url), timeout_ms);
+        result = shake_hands(channel, stream, url, timeout_ms);
     }
     if (result != 0) {
         status = explain(result, url, absent, error);

@@ -16,7 +16,7 @@ struct qenc_pipe {
     atomic_bool closed;
 
     /* For the reading callback alone. A small message arrives whole in one read of the buffer. */
-    bool greeted;
+    bool greeted, hung_up;
     uint8_t buffer[4096];
     size_t buffered;
     uint8_t *frame; /* a larger one is read straight into this */
@@ -115,7 +115,11 @@ static int drain_buffer(qenc_pipe *pipe) {
 static void on_read(void *argument) {
     qenc_pipe *pipe = argument;
     int result = nng_aio_result(pipe->reading);
-    if (result == 0 && pipe->frame) {
+    if (result == NNG_ECONNSHUT && pipe->config.reads_to_end && !pipe->hung_up) {
+        /* nng reports a hang-up ahead of the bytes that came before it. */
+        pipe->hung_up = true;
+        result = 0;
+    } else if (result == 0 && pipe->frame) {
         pipe->frame_filled += nng_aio_count(pipe->reading);
         deliver_if_whole(pipe);
     } else if (result == 0) {
@@ -163,7 +167,7 @@ static void on_written(void *argument) {
         write_more(pipe);
     }
     pthread_mutex_unlock(&pipe->lock);
-    if (result != 0) {
+    if (result != 0 && !pipe->config.reads_to_end) {
         qenc_pipe_close(pipe, result);
     } else if (whole && first->finished) {
         first->finished(first);

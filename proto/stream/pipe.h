@@ -32,6 +32,9 @@ typedef struct qenc_pipe_config {
     nng_duration handshake_ms;
     const qenc_pipe_hooks *hooks;
     void *context;
+    /* Takes what the peer sent before it hung up, even after a failed write. Not for TLS, where a
+     * read that follows a failure never ends. */
+    bool reads_to_end;
 } qenc_pipe_config;
 
 /* A frame on its way out. The sender sets the first four fields, and keeps it and the frame alive

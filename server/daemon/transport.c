@@ -219,7 +219,8 @@ void qenc_transport_accept(void *context, nng_stream *stream, bool is_ipc) {
         nng_stream_free(stream);
         return;
     }
-    const qenc_pipe_config config = {true, is_ipc, MAX_RECEIVE_BYTES, HANDSHAKE_MS, &hooks, c};
+    const qenc_pipe_config config = {true, is_ipc, MAX_RECEIVE_BYTES, HANDSHAKE_MS, &hooks,
+                                     c,    false};
     /* The second reference is this function's, since the pipe may close as soon as it starts. */
     *c = (connection){.transport = transport,
                       .pipe = qenc_pipe_create(stream, &config),

@@ -35,13 +35,17 @@ JOB = """
 import ctypes, os, sys, qenc
 from reliability.probes import endless_input
 client = qenc.connect(sys.argv[1])
-held = [client.encode([0], "basis", qubits=20, placement=p) for p in ("device", "host")]
+held = [client.encode([[1.0] * 20], "angle", placement=p) for p in ("device", "host")]
 if "busy" in sys.argv:
     call = client.submit("inv_norm", endless_input(client))
+if "asking" in sys.argv:
+    call = client.submit("inv_norm", [[3.0, 4.0]], placement="host")
 # _Fork runs no fork handlers, so its child keeps the descriptor socket too.
 forks = {"fork": os.fork, "_Fork": ctypes.PyDLL(None)._Fork}
 if not any(forks[name]() == 0 for name in sys.argv if name in forks):
     print("ready", flush=True)
+if "asking" in sys.argv:
+    print(call.result().numpy(), flush=True)
 os.read(0, 1)
 os._exit(0)
 """
@@ -265,6 +269,21 @@ def test_the_last_reply_of_a_drain_arrives_whole(gate, start_cued, connect, wire
     assert np.array_equal(np.frombuffer(slow.payload), np.full(MIB, 0.5))
     slow.socket.close()
     assert daemon.process.wait(10) == 0
+
+
+@pytest.mark.parametrize("route", ["url", "tcp_url"])
+def test_a_reply_counts_even_if_the_daemon_has_gone_when_it_is_read(
+    gate, start_cued, connect, route
+):
+    daemon = start_cued(tcp=True)
+    with job(getattr(daemon, route), "asking") as slow:
+        shows(connect(daemon.url), queue_depth=1)
+        slow.send_signal(signal.SIGSTOP)
+        os.waitpid(slow.pid, os.WUNTRACED)
+        gate.close()
+        assert daemon.stop() == 0
+        slow.send_signal(signal.SIGCONT)
+        assert slow.stdout.readline() == b"[0.2]\n"
 
 
 @pytest.mark.parametrize(("drain_timeout", "signals"), [("300ms", 1), ("1h", 2)])

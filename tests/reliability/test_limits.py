@@ -2,6 +2,7 @@
 
 import os
 import resource
+import struct
 import time
 
 import numpy as np
@@ -161,9 +162,9 @@ def test_a_payload(client, capped, wire, pb):
 
 def test_a_frame(client, capped, wire, pb):
     raw = wire(capped.url)
-    raw.send_frame(frame(b"", bytes(32 * MIB - 68)))
+    raw.send_frame(frame(b"", bytes(32 * MIB - 64)))
     assert raw.receive().status == pb.INVALID_ARGUMENT
-    raw.socket.sendall(raw.marker + (32 * MIB + 1).to_bytes(8, "big"))
+    raw.socket.sendall(raw.marker + struct.pack(">QI", 4 + 32 * MIB + 1, 1 << 31))
     assert raw.socket.recv(1) == b"", "it is cut off before any of the frame is sent"
 
 
