@@ -1,7 +1,11 @@
-/* The CUDA back end's table: the device, its context and streams. */
+/* The CUDA back end's table: the device, its context and streams.
+ *
+ * Each kernel's run, each copy and each finish is an NVTX range, for Nsight Systems and Compute.
+ * Without a profiler a range costs two tests of a null pointer. */
 #include "driver.cuh"
 
 #include <dlfcn.h>
+#include <nvtx3/nvToolsExt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,14 +98,17 @@ static qenc_status stream_create(qenc_backend *backend, qenc_stream **created, q
 
 static qenc_status copy(qenc_stream *stream, void *to, const void *from, uint64_t bytes,
                         qenc_error *error) {
-    return qenc_cuda_check(
-        cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, qenc_cuda_queue(stream)), "a copy",
-        error);
+    nvtxRangePushA("qenc copy");
+    const cudaError_t result =
+        cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, qenc_cuda_queue(stream));
+    nvtxRangePop();
+    return qenc_cuda_check(result, "a copy", error);
 }
 
 static qenc_status finish(qenc_stream *base, uint64_t *fault, qenc_error *error) {
     qenc_cuda_stream *stream = (qenc_cuda_stream *)base;
     *fault = QENC_NO_FAULT;
+    nvtxRangePushA("qenc finish");
     cudaError_t result = cudaStreamSynchronize(stream->stream);
     if (result == cudaSuccess && *stream->faults.flag) {
         result = cudaMemcpyAsync(fault, stream->faults.lowest, sizeof *fault,
@@ -110,8 +117,31 @@ static qenc_status finish(qenc_stream *base, uint64_t *fault, qenc_error *error)
             result = clear_fault(stream);
         }
     }
+    nvtxRangePop();
     return qenc_cuda_check(result, "waiting for the device", error);
 }
+
+/* A kernel as the table shows it: its run lies in a range of that name. */
+template <const qenc_kernel *kernel, const char *name> struct ranged {
+    static void measure(qenc_backend *backend, const qenc_plan *plan, int64_t rows,
+                        uint64_t budget_bytes, qenc_needs *needs) {
+        if (kernel->measure) {
+            kernel->measure(backend, plan, rows, budget_bytes, needs);
+        }
+    }
+
+    static qenc_status run(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+        nvtxRangePushA(name);
+        const qenc_status status = kernel->run(stream, task, error);
+        nvtxRangePop();
+        return status;
+    }
+
+    static constexpr qenc_kernel entry = {measure, run};
+};
+
+#define RANGE_NAME(NAME, name) static const char name##_range[] = "qenc " #name;
+QENC_KERNEL_LIST(RANGE_NAME)
 
 static void close_backend(qenc_backend *backend) {
     qenc_cuda_driver *driver = (qenc_cuda_driver *)backend;
@@ -204,7 +234,8 @@ static void fill_table(qenc_cuda_backend *cuda, const cudaDeviceProp &properties
     snprintf(base->device_name, sizeof base->device_name, "%s", properties.name);
     memcpy(base->device_uuid, &properties.uuid, sizeof base->device_uuid);
     base->memory_bytes = properties.totalGlobalMem;
-#define KERNEL(NAME, name) base->kernels[QENC_KERNEL_##NAME] = &qenc_cuda_##name;
+#define KERNEL(NAME, name)                                                                         \
+    base->kernels[QENC_KERNEL_##NAME] = &ranged<&qenc_cuda_##name, name##_range>::entry;
     QENC_KERNEL_LIST(KERNEL)
     base->close = close_backend;
     base->enter = enter;
