@@ -30,10 +30,9 @@ def eventually(condition, seconds=5):
 def run(*command, cwd=None, timeout=120, **environment):
     """A command's standard output. It must succeed."""
     done = subprocess.run(
-        [str(word) for word in command],
+        [str(word) for word in ("timeout", timeout, *command)],
         env=os.environ | {name: str(value) for name, value in environment.items()},
         cwd=cwd,
-        timeout=timeout,
         capture_output=True,
         text=True,
     )

@@ -41,16 +41,28 @@ static bool describe_array(struct operand_source *source, PyObject *array) {
 }
 
 /* The capsule is only borrowed, so its own destructor frees it. */
-static bool describe_capsule(qenc_operand *operand, PyObject *capsule_and_stream) {
+static bool describe_capsule(qenc_operand *operand, struct operand_source *source) {
     PyObject *capsule = NULL;
     unsigned long long stream = 0;
-    if (!PyArg_ParseTuple(capsule_and_stream, "OK", &capsule, &stream)) {
+    if (!PyArg_ParseTuple(source->owner, "OK", &capsule, &stream)) {
         return false;
     }
     const DLManagedTensor *managed = PyCapsule_GetPointer(capsule, "dltensor");
-    *operand = (qenc_operand){.data = managed ? &managed->dl_tensor : NULL,
-                              .stream = (void *)(uintptr_t)stream};
-    return managed != NULL;
+    if (!managed) {
+        return false;
+    }
+    operand->stream = (void *)(uintptr_t)stream;
+    DLTensor *view = &source->view;
+    *view = managed->dl_tensor;
+    /* CuPy divides a negative byte stride as an unsigned number; this undoes that. */
+    const int64_t size = view->dtype.bits / 8;
+    if (view->strides && view->ndim <= QENC_MAX_DIMS && size > 0) {
+        for (int axis = 0; axis < view->ndim; axis++) {
+            source->strides[axis] = (int64_t)((uint64_t)view->strides[axis] * size) / size;
+        }
+        view->strides = source->strides;
+    }
+    return true;
 }
 
 static bool describe_transposed(qenc_operand *operand, struct operand_source *source,
@@ -94,7 +106,7 @@ static bool add_operand(request *self, PyObject *name, PyObject *value) {
         return false;
     }
     if (PyTuple_Check(source->owner)) {
-        return describe_capsule(operand, source->owner);
+        return describe_capsule(operand, source);
     }
     return describe_array(source, source->owner) ||
            raise_status(QENC_INTERNAL, "%U could not be converted", name);

@@ -179,16 +179,17 @@ class _Epoch:
             if self._fetched == len(self._bounds) - 1:
                 raise StopIteration
             states, stop = self._fetch()
-            self._ready.extend(self._split(states, self._bounds[self._fetched : stop + 1]))
-            self._fetched = stop
+            ahead = None
             if stop < len(self._bounds) - 1:
                 with contextlib.suppress(Error):  # _fetch meets it again, when it is due
-                    self._ahead = self._request()
+                    ahead = self._request(stop)
+            self._ready.extend(self._split(states, self._bounds[self._fetched : stop + 1]))
+            self._fetched, self._ahead = stop, ahead
         return self._ready.popleft()
 
-    def _request(self) -> tuple[Future, int]:
-        stop = min(self._fetched + self._loader.batches_per_request, len(self._bounds) - 1)
-        rows = self._rows[self._bounds[self._fetched] : self._bounds[stop]]
+    def _request(self, start: int) -> tuple[Future, int]:
+        stop = min(start + self._loader.batches_per_request, len(self._bounds) - 1)
+        rows = self._rows[self._bounds[start] : self._bounds[stop]]
         return self._loader._submit(rows), stop
 
     def _fetch(self) -> tuple[Tensor, int]:
@@ -197,7 +198,7 @@ class _Epoch:
         while True:
             ahead, self._ahead = self._ahead, None
             try:
-                future, stop = ahead or self._request()
+                future, stop = ahead or self._request(self._fetched)
                 return _mapped(future.result()), stop
             except (ResourceExhaustedError, BusyError):
                 if not loader._shrink():
