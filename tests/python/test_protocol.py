@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
 from checks import assert_close, normalised, run
 from daemons import ROOT
 
