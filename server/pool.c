@@ -66,6 +66,7 @@ typedef struct selection {
     int space;                   /* -1 for any */
     uint64_t idle_before_ns;
     uint64_t enough_bytes;
+    bool quietly; /* with no notice to the client */
 } selection;
 
 /* Called with the lock held, which it drops while the device works. Returns whether any went. */
@@ -81,7 +82,7 @@ static bool drop_idle(qenc_pool *pool, selection which) {
             (which.space >= 0 && (int)space != which.space)) {
             continue;
         }
-        if (!is_private(region->memory.kind) && region->account->notice_fd >= 0) {
+        if (!which.quietly && !is_private(region->memory.kind) && region->account->notice_fd >= 0) {
             qenc_notice_send(region->account->notice_fd,
                              (qenc_notice){QENC_NOTICE_REGION_DROPPED, region->id}, -1);
         }
@@ -110,7 +111,7 @@ static bool drop_idle(qenc_pool *pool, selection which) {
 
 void qenc_pool_trim(qenc_pool *pool, uint64_t idle_before_ns) {
     pthread_mutex_lock(&pool->lock);
-    drop_idle(pool, (selection){NULL, -1, idle_before_ns, UINT64_MAX});
+    drop_idle(pool, (selection){NULL, -1, idle_before_ns, UINT64_MAX, false});
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -120,7 +121,7 @@ void qenc_account_open(qenc_account *account, qenc_pool *pool) {
 
 void qenc_account_trim(qenc_account *account) {
     pthread_mutex_lock(&account->pool->lock);
-    drop_idle(account->pool, (selection){account, -1, QENC_NEVER, UINT64_MAX});
+    drop_idle(account->pool, (selection){account, -1, QENC_NEVER, UINT64_MAX, true});
     pthread_mutex_unlock(&account->pool->lock);
 }
 
@@ -286,14 +287,14 @@ static qenc_status grow(qenc_account *account, qenc_memory_kind kind, uint64_t s
             const qenc_status status = add_region(account, kind, bytes, span, block, error);
             /* Another process may have the memory; ours that is idle could make the difference. */
             if (status != QENC_ABORTED ||
-                (!drop_idle(pool, (selection){NULL, (int)space, QENC_NEVER, UINT64_MAX}) &&
+                (!drop_idle(pool, (selection){NULL, (int)space, QENC_NEVER, UINT64_MAX, false}) &&
                  bytes == least)) {
                 return status;
             }
             continue;
         }
         const selection idle = {least > own_room ? account : NULL, (int)space, QENC_NEVER,
-                                least - room};
+                                least - room, false};
         if (!drop_idle(pool, idle)) {
             *block = find_free(account, kind, span, false);
             return *block ? QENC_OK : explain_full(account, space, span, what, error);

@@ -84,7 +84,8 @@ qenc_status qenc_pool_check_fit(const qenc_pool *pool, qenc_space space, uint64_
 qenc_space qenc_memory_space(qenc_memory_kind kind);
 
 void qenc_account_open(qenc_account *account, qenc_pool *pool);
-/* Gives back the account's empty regions. */
+/* Gives back the empty regions of a client that has gone. It gets no notice: it may have yet to
+ * read a reply that names one. */
 void qenc_account_trim(qenc_account *account);
 /* Every block must have been released. */
 void qenc_account_close(qenc_account *account);
