@@ -4,6 +4,10 @@
 
 #include <omp.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 /* One thread cannot fill the memory bus, and past eight little is gained. */
 #define BYTES_PER_THREAD (512 * QENC_KIB)
 #define MAX_THREADS 8
@@ -20,10 +24,31 @@ static inline void copy_strided(char *to, const char *from, int64_t count, int64
     }
 }
 
+/* Past the cache: what is packed in bulk is read next by a GPU's copy engine or another process,
+ * and ordinary stores would first fetch every line that they overwrite. */
+#define STREAMING_BYTES (256 * QENC_KIB)
+
+static void copy_bytes(char *to, const char *from, size_t bytes) {
+#ifdef __SSE2__
+    if (bytes >= STREAMING_BYTES) {
+        const size_t head = -(uintptr_t)to % 64;
+        const size_t end = head + (bytes - head) / 64 * 64;
+        memcpy(to, from, head);
+        for (size_t at = head; at < end; at += sizeof(__m128i)) {
+            _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
+        }
+        _mm_sfence();
+        memcpy(to + end, from + end, bytes - end);
+        return;
+    }
+#endif
+    memcpy(to, from, bytes);
+}
+
 /* A constant size turns each memcpy into one move. */
 static void copy_run(char *to, const char *from, int64_t count, int64_t stride, size_t size) {
     if (stride == 1) {
-        memcpy(to, from, (size_t)count * size);
+        copy_bytes(to, from, (size_t)count * size);
     } else if (size == 4) {
         copy_strided(to, from, count, stride, 4);
     } else if (size == 8) {
