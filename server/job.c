@@ -48,7 +48,8 @@ static void route_operand(qenc_slice *slice, const qenc_job *job, int index) {
         return;
     }
     if (where == QENC_ON_DEVICE) {
-        if (!is_aligned(&route->view) || !(is_packed || plan->takes_strides)) {
+        const bool usable = is_packed || plan->takes_strides || (gathered && job->kernel_gathers);
+        if (!is_aligned(&route->view) || !usable) {
             route->via[QENC_SPACE_DEVICE] = claim(slice, QENC_SPACE_DEVICE, bytes);
         }
         return;
@@ -159,6 +160,9 @@ static void leave_whole(qenc_job *job, uint64_t limit_bytes, qenc_slice *slice) 
 void qenc_job_cut(qenc_job *job, const qenc_lane *lane, uint64_t limit_bytes) {
     const qenc_plan *plan = &job->plan;
     qenc_slice slice;
+    job->kernel_gathers = plan->gathers && job->operand_where[0] == QENC_ON_DEVICE &&
+                          qenc_view_is_packed(&plan->operands[0]) &&
+                          job->backend->follows_indices && job->backend->follows_indices(plan);
     /* Packed elements can be cut anywhere, so that one huge row needs no huge workspace. */
     job->is_flat = plan->by_elements && qenc_view_is_packed(&plan->operands[0]);
     job->rows = job->is_flat    ? qenc_view_elements(&plan->results[0])

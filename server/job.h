@@ -24,7 +24,8 @@ typedef struct qenc_job {
     qenc_where result_where;
 
     /* Set by qenc_job_cut. A task is one step of one slice. */
-    bool is_flat; /* a row is one element */
+    bool is_flat;        /* a row is one element */
+    bool kernel_gathers; /* so that no gathered copy is made */
     int64_t rows, slice_rows;
     qenc_needs needs;
     uint64_t task_count;

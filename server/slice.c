@@ -11,7 +11,7 @@ typedef struct run {
     qenc_stream *stream;
     char *workspace[QENC_SPACE_COUNT];
     qenc_slice slice;
-    qenc_task task; /* in[] has every operand, even the row indices that the kernel does not get */
+    qenc_task task; /* in[] has every operand, even row indices that the kernel may not get */
     qenc_error *error;
 } run;
 
@@ -52,7 +52,7 @@ static qenc_status fetch_row(run *r, const qenc_view *view, int64_t row, qenc_vi
     return status;
 }
 
-/* `row` is within the slice; `named_row` is what the message calls it. */
+/* `row` is within the kernel's operand; `named_row` is what the message calls it. */
 static qenc_status explain(run *r, int operand, int64_t row, int64_t named_row) {
     qenc_view values;
     qenc_status status = fetch_row(r, &r->task.in[operand], row, &values);
@@ -70,7 +70,7 @@ static qenc_status explain_fault(run *r, uint64_t fault) {
     if (!plan->gathers) {
         return explain(r, operand, row, r->slice.first_row + row);
     }
-    /* A bad index leaves zeros in its row, so look at the index first. */
+    /* A bad index may make its row a bad one too, so look at the index first. */
     qenc_view values;
     const qenc_status status = fetch_row(r, &r->task.in[1], row, &values);
     const double source = status == QENC_OK ? qenc_element_load(values.data, values.dtype, 0) : 0;
@@ -79,7 +79,7 @@ static qenc_status explain_fault(run *r, uint64_t fault) {
         return status;
     }
     return operand == 0 && source >= 0 && source < (double)plan->operands[0].shape[0]
-               ? explain(r, 0, row, (int64_t)source)
+               ? explain(r, 0, r->job->kernel_gathers ? (int64_t)source : row, (int64_t)source)
                : explain(r, 1, row, r->slice.first_row + row);
 }
 
@@ -137,7 +137,7 @@ static qenc_status queue_kernel(run *r) {
         return r->backend->copy(r->stream, r->task.out[0].data, r->task.in[0].data,
                                 qenc_view_bytes(&r->task.out[0]), r->error);
     }
-    r->task.in_count = plan->operand_count - plan->gathers;
+    r->task.in_count = plan->operand_count - (plan->gathers && !r->job->kernel_gathers);
     return r->backend->kernels[plan->kernel]->run(r->stream, &r->task, r->error);
 }
 

@@ -237,6 +237,7 @@ static void fill_table(qenc_cuda_backend *cuda, const cudaDeviceProp &properties
 #define KERNEL(NAME, name)                                                                         \
     base->kernels[QENC_KERNEL_##NAME] = &ranged<&qenc_cuda_##name, name##_range>::entry;
     QENC_KERNEL_LIST(KERNEL)
+    base->follows_indices = qenc_cuda_follows_indices;
     base->close = close_backend;
     base->enter = enter;
     base->leave = leave;

@@ -28,6 +28,9 @@ struct job {
     const void *x;
     qenc_dtype dtype;
     int64_t rows, numbers; /* numbers in a row of x */
+    const void *indices;   /* if set, row r is row indices[r] of the source_rows that x has */
+    qenc_dtype index_dtype;
+    int64_t source_rows;
     double pad, pad_count;
     void *out;
     bool widens;           /* a real x gives complex states */
@@ -109,9 +112,24 @@ bool fits_float(qenc_dtype dtype) {
     return qenc_dtype_bytes(dtype) <= 2 || dtype == QENC_FLOAT32 || dtype == QENC_COMPLEX64;
 }
 
+/* A client may still be writing the index, so each reader checks what it has read. */
+__device__ int64_t source_row(const job &job, int64_t row) {
+    if (!job.indices) {
+        return row;
+    }
+    const double index = qenc_element_load(job.indices, job.index_dtype, row);
+    if (index >= 0 && index < (double)job.source_rows) {
+        return (int64_t)index;
+    }
+    if (threadIdx.x == 0) {
+        qenc_cuda_fault(job.faults, 1, row);
+    }
+    return 0;
+}
+
 /* Number is float for the dtypes that fit in one, and double for the others. */
 template <class Number> __device__ void stage(const job &job, const tile &tile, Number *staged) {
-    const int64_t first = tile.first_row * job.numbers + tile.first_slot;
+    const int64_t first = source_row(job, tile.first_row) * job.numbers + tile.first_slot;
     const int count = tile.rows * tile.numbers;
     if constexpr (sizeof(Number) == sizeof(float)) {
         switch (job.dtype) {
@@ -388,7 +406,12 @@ job describe(const qenc_stream *stream, const qenc_task *task) {
     job job = {};
     job.x = x.data;
     job.dtype = x.dtype;
-    job.rows = x.shape[0];
+    job.rows = task->out[0].shape[0];
+    if (task->in_count == 2) {
+        job.indices = task->in[1].data;
+        job.index_dtype = task->in[1].dtype;
+        job.source_rows = x.shape[0];
+    }
     job.numbers = numbers_in(x.dtype, x.shape[1]);
     job.out = task->out[0].data;
     job.of_row = (reciprocal *)task->scratch;
@@ -443,6 +466,14 @@ qenc_status run_inv_norm(qenc_stream *stream, const qenc_task *task, qenc_error 
 }
 
 } // namespace
+
+/* Only where a tile holds no more than one row, which is also where gathering first would cost
+ * most. */
+bool qenc_cuda_follows_indices(const qenc_plan *plan) {
+    const qenc_view &x = plan->operands[0];
+    return plan->kernel == QENC_KERNEL_NORMALISE &&
+           cut_rows(x.dtype, numbers_in(x.dtype, x.shape[1]), TILE_BYTE_BITS).row_bits == 0;
+}
 
 const qenc_kernel qenc_cuda_normalise = {measure_normalise, run_normalise};
 const qenc_kernel qenc_cuda_inv_norm = {measure_inv_norm, run_inv_norm};

@@ -59,6 +59,8 @@ static __device__ __forceinline__ void qenc_cuda_fault(const qenc_cuda_faults &f
     *faults.flag = 1;
 }
 
+bool qenc_cuda_follows_indices(const qenc_plan *plan);
+
 /* Turns a CUDA result into a status; `what` is the step that failed. After a launch, pass
  * cudaGetLastError(). */
 qenc_status qenc_cuda_check(cudaError_t result, const char *what, qenc_error *error);

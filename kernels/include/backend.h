@@ -89,6 +89,10 @@ struct qenc_backend {
     qenc_backend_config config;
     const qenc_kernel *kernels[QENC_KERNEL_COUNT];
 
+    /* May be NULL. Whether the kernel of a plan that gathers can do so as it reads. It may then be
+     * given all of a packed operand 0 and the indices, and a bad index is a fault of in[1]. */
+    bool (*follows_indices)(const qenc_plan *plan);
+
     void (*close)(qenc_backend *backend);
 
     /* Make the device current on this thread, and put back what was current before. They nest. */
