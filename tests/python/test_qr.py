@@ -52,7 +52,8 @@ def assert_factors(a, mode, q, r):
     assert np.array_equal(r, np.triu(r))
     exact, q, r = (x.astype(np.complex128) for x in (a, q, r))
     assert np.all(norms(q @ r - exact) <= bound(a) * norms(exact))
-    assert np.all(norms(q.conj().mT @ q - np.eye(inner)) <= bound(a))
+    # cuSOLVER reaches 7 eps n on a matrix of equal entries. LAPACK's own tests allow 30.
+    assert np.all(norms(q.conj().mT @ q - np.eye(inner)) <= 3 * bound(a))
 
 
 def assert_as_geqrf(a, packed, tau):
