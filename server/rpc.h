@@ -47,10 +47,10 @@ typedef struct qenc_request {
 typedef qenc_status qenc_method(qenc_request *request, const void *message, qenc_error *error);
 
 /* rpc_session.c, rpc_info.c and rpc_operation.c */
-qenc_method qenc_rpc_hello, qenc_rpc_allocate, qenc_rpc_write, qenc_rpc_release, qenc_rpc_cancel,
+qenc_method qenc_rpc_hello, qenc_rpc_allocate, qenc_rpc_release, qenc_rpc_cancel,
     qenc_rpc_get_dataset, qenc_rpc_delete_dataset;
 qenc_method qenc_rpc_info, qenc_rpc_list_datasets;
-qenc_method qenc_rpc_operation, qenc_rpc_read;
+qenc_method qenc_rpc_operation, qenc_rpc_read, qenc_rpc_write;
 
 /* rpc.c. Sends the reply, with `error` unless that is NULL, and frees the request. */
 void qenc_request_finish(qenc_request *request, const qenc_error *error);

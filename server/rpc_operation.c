@@ -4,6 +4,7 @@
 #include "clock.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Over all clients. A request keeps its frame until it is done, so that is bounded too. */
 #define MAX_OPERATIONS_IN_FLIGHT 1024
@@ -254,10 +255,11 @@ static void complete_ticket(qenc_ticket *ticket) {
     qenc_request_finish(request, ticket->error.status == QENC_OK ? NULL : &ticket->error);
 }
 
-static qenc_status admit(qenc_request *request, const operation *call, qenc_error *error) {
+/* Once the results have their memory. */
+static qenc_status admit(qenc_request *request, qenc_error *error) {
     qenc_tenant *tenant = request->tenant;
     qenc_job *job = &request->job;
-    qenc_status status = give_results_memory(request, call, error);
+    qenc_status status = QENC_OK;
     static const qenc_memory_kind kinds[] = {QENC_MEMORY_DEVICE, QENC_MEMORY_HOST};
     for (int space = 0; status == QENC_OK && space < QENC_SPACE_COUNT; space++) {
         if (job->workspace_bytes[space]) {
@@ -286,8 +288,12 @@ static qenc_status start(qenc_request *request, operation *call, qenc_error *err
     if (status == QENC_OK) {
         status = take_place_in_queue(request, error);
     }
-    if (status != QENC_OK || !call->output->check_only) {
-        return status == QENC_OK ? admit(request, call, error) : status;
+    if (status != QENC_OK) {
+        return status;
+    }
+    if (!call->output->check_only) {
+        status = give_results_memory(request, call, error);
+        return status == QENC_OK ? admit(request, error) : status;
     }
     for (int i = 0; i < job->plan.result_count; i++) {
         request->results[i].held.view = job->plan.results[i];
@@ -324,4 +330,70 @@ qenc_status qenc_rpc_read(qenc_request *request, const void *message, qenc_error
     const Qenc__V1__Output output = QENC__V1__OUTPUT__INIT;
     operation call = {.op = QENC_OP_PUT, .operands = {&bytes}, .output = &output};
     return start(request, &call, error);
+}
+
+static qenc_status check_room(const qenc_held *target, uint64_t offset, uint64_t bytes,
+                              qenc_error *error) {
+    const uint64_t room = qenc_view_bytes(&target->view);
+    if (target->is_dataset) {
+        return qenc_invalid(error, "tensor_id is a named data set, which is read-only");
+    }
+    if (offset > room || bytes > room - offset) {
+        return qenc_invalid(error,
+                            "the data is %" PRIu64 " bytes at offset_bytes %" PRIu64
+                            "; the tensor has %" PRIu64,
+                            bytes, offset, room);
+    }
+    return QENC_OK;
+}
+
+/* A put whose result is part of a tensor that exists. */
+static qenc_status write_operand(qenc_request *request, const Qenc__V1__WriteRequest *write,
+                                 const qenc_held *target, bool to_host, qenc_error *error) {
+    const Qenc__V1__Output output = QENC__V1__OUTPUT__INIT;
+    operation call = {.op = QENC_OP_PUT, .operands = {write->source}, .output = &output};
+    const qenc_view *data = &request->job.plan.results[0];
+    qenc_status status = make_plan(request, &call, error);
+    if (status == QENC_OK) {
+        status = check_room(target, write->offset_bytes, qenc_view_bytes(data), error);
+    }
+    if (status != QENC_OK) {
+        return status;
+    }
+    if (request->operand_blocks[0] == target->block ||
+        write->offset_bytes % qenc_dtype_bytes(data->dtype) != 0) {
+        return qenc_invalid(
+            error,
+            "source must be another tensor, and offset_bytes a multiple of its elements' size");
+    }
+    request->job.result_data[0] = (char *)target->view.data + write->offset_bytes;
+    status =
+        size_up(request, to_host ? QENC__V1__PLACEMENT__HOST : QENC__V1__PLACEMENT__DEVICE, error);
+    if (status == QENC_OK) {
+        status = take_place_in_queue(request, error);
+    }
+    return status == QENC_OK ? admit(request, error) : status;
+}
+
+qenc_status qenc_rpc_write(qenc_request *request, const void *message, qenc_error *error) {
+    const Qenc__V1__WriteRequest *write = message;
+    qenc_held target;
+    qenc_status status =
+        qenc_request_borrow(request, "tensor_id", write->tensor_id, &target, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    request->operand_blocks[1] = target.block;
+    const bool to_host = qenc_memory_space(target.block->region->memory.kind) == QENC_SPACE_HOST;
+    if (write->source) {
+        return write_operand(request, write, &target, to_host, error);
+    }
+    status = to_host
+                 ? check_room(&target, write->offset_bytes, request->frame.payload_bytes, error)
+                 : qenc_invalid(error, "tensor_id must be a HOST tensor, or else give a source");
+    if (status == QENC_OK) {
+        memcpy((char *)target.view.data + write->offset_bytes, request->frame.payload,
+               request->frame.payload_bytes);
+    }
+    return status;
 }

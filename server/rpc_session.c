@@ -1,9 +1,6 @@
 /* The methods that need no lane. */
 #include "rpc.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 qenc_status qenc_rpc_hello(qenc_request *request, const void *message, qenc_error *error) {
     const Qenc__V1__HelloRequest *hello = message;
     qenc_tenant *tenant = request->tenant;
@@ -13,6 +10,7 @@ qenc_status qenc_rpc_hello(qenc_request *request, const void *message, qenc_erro
     reply->version = (char *)qenc_version();
     reply->epoch = engine->epoch;
     reply->backend = (char *)engine->backend->name;
+    reply->client_quota_bytes = engine->pool.quota_bytes[QENC_SPACE_DEVICE];
     reply->max_header_bytes = QENC_MAX_HEADER_BYTES;
     reply->max_payload_bytes = QENC_MAX_PAYLOAD_BYTES;
     reply->max_requests_in_flight = QENC_MAX_REQUESTS_IN_FLIGHT;
@@ -46,29 +44,6 @@ qenc_status qenc_rpc_allocate(qenc_request *request, const void *message, qenc_e
         pthread_mutex_unlock(&engine->lock);
     }
     return status;
-}
-
-qenc_status qenc_rpc_write(qenc_request *request, const void *message, qenc_error *error) {
-    const Qenc__V1__WriteRequest *write = message;
-    qenc_held held;
-    const qenc_status status =
-        qenc_request_borrow(request, "tensor_id", write->tensor_id, &held, error);
-    if (status != QENC_OK) {
-        return status;
-    }
-    request->operand_blocks[0] = held.block;
-    const uint64_t bytes = qenc_view_bytes(&held.view);
-    if (held.is_dataset || qenc_memory_space(held.block->region->memory.kind) != QENC_SPACE_HOST) {
-        return qenc_invalid(error, "tensor_id must be a HOST tensor, and not a named data set");
-    }
-    if (write->offset_bytes > bytes || request->frame.payload_bytes > bytes - write->offset_bytes) {
-        return qenc_invalid(
-            error, "the payload is %zu bytes at offset_bytes %" PRIu64 "; the tensor has %" PRIu64,
-            request->frame.payload_bytes, write->offset_bytes, bytes);
-    }
-    memcpy((char *)held.view.data + write->offset_bytes, request->frame.payload,
-           request->frame.payload_bytes);
-    return QENC_OK;
 }
 
 /* Releases every id that it can, even if one of them is an error. */

@@ -69,7 +69,7 @@ static qenc_status check_with_engine(qenc_call *call, qenc_error *error) {
 }
 
 static qenc_status prepare(qenc_call *call, const qenc_operand *operands, int operand_count,
-                           qenc_error *error) {
+                           bool may_block, qenc_error *error) {
     if (!operands || operand_count < 1 || operand_count > QENC_MAX_OPERANDS) {
         return qenc_invalid(error, "operand_count is %d; it must be 1 or 2",
                             operands ? operand_count : 0);
@@ -89,6 +89,7 @@ static qenc_status prepare(qenc_call *call, const qenc_operand *operands, int op
         status = check_with_engine(call, error);
     }
     for (int i = 0; status == QENC_OK && i < operand_count; i++) {
+        call->inputs[i].is_urgent = may_block && call->options.placement != QENC_PLACE_HOST;
         status = qenc_input_send(&call->inputs[i], call->link, &call->patience,
                                  &call->payload_bytes, error);
     }
@@ -141,7 +142,7 @@ static qenc_status begin(qenc_client *client, qenc_link *link, qenc_op op,
     call->patience.should_stop = call->options.should_stop;
     call->patience.should_stop_context = call->options.should_stop_context;
     if (status == QENC_OK) {
-        status = prepare(call, operands, operand_count, error);
+        status = prepare(call, operands, operand_count, may_block, error);
     }
     if (status == QENC_OK) {
         status = send_request(call, may_block, error);

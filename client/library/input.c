@@ -6,6 +6,7 @@
 /* Up to here, a frame is quicker than shared memory. */
 #define LOCAL_INLINE_BYTES (32 * QENC_KIB)
 #define REMOTE_INLINE_BYTES (QENC_MAX_PAYLOAD_BYTES / QENC_MAX_OPERANDS)
+#define RELAY_BYTES (8 * QENC_MIB)
 #define COSTLY_BYTES (64 * QENC_MIB)
 
 static qenc_status read_layout(qenc_input *input, const DLTensor *data, const char *field,
@@ -126,6 +127,46 @@ static qenc_status send_from_gpu(qenc_input *input, qenc_link *link, qenc_patien
     return status;
 }
 
+static qenc_status upload(qenc_input *input, qenc_link *link, const qenc_relay *relay,
+                          qenc_patience *patience, qenc_error *error) {
+    const qenc_status status =
+        qenc_upload(link, &input->view, relay, input->staging, patience, error);
+    if (status != QENC_OK) {
+        /* Pieces may still be on their way into it, so it must not carry other input. */
+        qenc_lease_release(link, input->staging);
+        input->staging = NULL;
+    }
+    return status;
+}
+
+/* When nothing else would overlap them, pieces cross to the GPU while later ones are being copied.
+ * That takes device memory, so it is done only where the input is a small part of the quota. */
+static qenc_status fill_shared(qenc_input *input, qenc_link *link, qenc_patience *patience,
+                               qenc_error *error) {
+    const uint64_t bytes = qenc_view_bytes(&input->view);
+    qenc_relay relay = {input->staging, NULL};
+    qenc_status status = qenc_lease_map(link, relay.lease, NULL, &relay.data, error);
+    if (status != QENC_OK) {
+        return status;
+    }
+    qenc_patience once = *patience;
+    once.tries_once = true;
+    qenc_lease *on_gpu = NULL;
+    if (input->is_urgent && link->is_gpu && bytes >= RELAY_BYTES &&
+        bytes <= link->quota_bytes / 32 && qenc_view_is_packed(&input->view)) {
+        status = qenc_staging_take(link, true, bytes, &once, &on_gpu, error);
+    }
+    if (on_gpu) {
+        input->staging = on_gpu;
+        status = upload(input, link, &relay, patience, error);
+        qenc_staging_give_back(link, relay.lease);
+    } else if (status == QENC_OK || status == QENC_ABORTED || status == QENC_RESOURCE_EXHAUSTED) {
+        qenc_view_pack(&input->view, relay.data);
+        status = QENC_OK;
+    }
+    return status;
+}
+
 static qenc_status send_from_host(qenc_input *input, qenc_link *link, qenc_patience *patience,
                                   size_t *payload_bytes, qenc_error *error) {
     const uint64_t bytes = qenc_view_bytes(&input->view);
@@ -140,19 +181,9 @@ static qenc_status send_from_host(qenc_input *input, qenc_link *link, qenc_patie
         return QENC_OK;
     }
     qenc_status status = qenc_staging_take(link, false, bytes, patience, &input->staging, error);
-    void *shared = NULL;
-    if (status == QENC_OK && !input->staging->region) {
-        status = qenc_upload(link, &input->view, input->staging, patience, error);
-        if (status != QENC_OK) {
-            /* Pieces may still be on their way into it, so it must not carry other input. */
-            qenc_lease_release(link, input->staging);
-            input->staging = NULL;
-        }
-    } else if (status == QENC_OK) {
-        status = qenc_lease_map(link, input->staging, NULL, &shared, error);
-    }
-    if (shared) {
-        qenc_view_pack(&input->view, shared);
+    if (status == QENC_OK) {
+        status = input->staging->region ? fill_shared(input, link, patience, error)
+                                        : upload(input, link, NULL, patience, error);
     }
     input->view = qenc_view_packed(&input->view, NULL);
     return status;

@@ -13,6 +13,7 @@ typedef struct qenc_input {
     uint64_t offset_bytes;
     qenc_lease *staging;
     void *host_copy;
+    bool is_urgent; /* the caller is waiting for a result on the device */
     bool is_inline; /* it goes in the payload, at offset_bytes */
 } qenc_input;
 

@@ -50,7 +50,7 @@ struct qenc_link {
     bool is_embedded, is_gpu, may_spin;
     bool can_map; /* embedded, or with a descriptor socket */
     uint8_t gpu_uuid[QENC_UUID_BYTES];
-    uint64_t silence_limit_ns;
+    uint64_t quota_bytes, silence_limit_ns;
     int notice_fd, wake_fd;
     pthread_t keeper;
     bool has_keeper;
@@ -78,6 +78,7 @@ typedef struct qenc_patience {
     uint64_t busy_since_ns; /* of the first refusal */
     unsigned refusals;
     bool made_room;
+    bool tries_once; /* for what the call can do without */
 } qenc_patience;
 
 static inline qenc_patience qenc_patience_of(uint32_t timeout_ms) {

@@ -286,6 +286,9 @@ static bool back_off(qenc_link *link, qenc_patience *patience, qenc_status *stat
 
 bool qenc_rpc_should_retry(qenc_link *link, qenc_patience *patience, qenc_status *status,
                            qenc_error *error) {
+    if (patience->tries_once) {
+        return false;
+    }
     if (*status == QENC_ABORTED) {
         return back_off(link, patience, status, error);
     }

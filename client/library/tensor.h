@@ -24,11 +24,17 @@ qenc_status qenc_tensor_adopt(const qenc_rpc *rpc, const Qenc__V1__Tensor *messa
 /* A new reference to the tensor whose mapped memory holds all of `view`, or NULL. */
 qenc_tensor *qenc_tensor_find(qenc_link *link, const qenc_view *view, uint64_t *offset_bytes);
 
-/* transfer.c: through frames, for links that share no memory. */
+/* Shared host memory that a packed upload passes through, in place of the frames. */
+typedef struct qenc_relay {
+    qenc_lease *lease;
+    void *data;
+} qenc_relay;
+
+/* transfer.c. `relay` may be NULL. */
 qenc_status qenc_rpc_inline_data(const qenc_rpc *rpc, const Qenc__V1__Tensor *message,
                                  qenc_view *layout, const uint8_t **data, qenc_error *error);
-qenc_status qenc_upload(qenc_link *link, const qenc_view *view, const qenc_lease *to,
-                        qenc_patience *patience, qenc_error *error);
+qenc_status qenc_upload(qenc_link *link, const qenc_view *view, const qenc_relay *relay,
+                        const qenc_lease *to, qenc_patience *patience, qenc_error *error);
 qenc_status qenc_download(const qenc_tensor *from, qenc_patience *patience, qenc_tensor **plain,
                           qenc_error *error);
 

@@ -1,4 +1,4 @@
-/* Moves a tensor of any size through frames, with a few pieces in flight. */
+/* Moves a tensor of any size in pieces, with a few in flight. */
 #include "tensor.h"
 
 #include <string.h>
@@ -13,6 +13,7 @@ typedef struct transfer {
     const qenc_view *from; /* for an upload */
     uint8_t *to;           /* for a download */
     uint64_t bytes;
+    const qenc_relay *relay; /* for an upload that does not go in the frames */
 } transfer;
 
 qenc_status qenc_rpc_inline_data(const qenc_rpc *rpc, const Qenc__V1__Tensor *message,
@@ -29,6 +30,26 @@ qenc_status qenc_rpc_inline_data(const qenc_rpc *rpc, const Qenc__V1__Tensor *me
     return QENC_OK;
 }
 
+static qenc_status relay_piece(const transfer *t, Qenc__V1__WriteRequest *write, uint64_t bytes,
+                               qenc_rpc **rpc, qenc_error *error) {
+    const uint64_t offset = write->offset_bytes;
+    qenc_view piece =
+        qenc_view_matrix((char *)t->from->data + offset, QENC_UINT8, 1, (int64_t)bytes);
+    qenc_view_pack(&piece, (char *)t->relay->data + offset);
+    Qenc__V1__Operand source = QENC__V1__OPERAND__INIT;
+    source.dtype = QENC__V1__DTYPE__UINT8;
+    source.shape = piece.shape;
+    source.n_shape = 2;
+    source.offset_bytes = offset;
+    source.source_case = QENC__V1__OPERAND__SOURCE_TENSOR_ID;
+    source.tensor_id = t->relay->lease->id;
+    write->source = &source;
+    const qenc_status status =
+        qenc_rpc_create(t->link, QENC_METHOD(WRITE), write, 0, t->patience, rpc, error);
+    write->source = NULL;
+    return status;
+}
+
 static qenc_status send_piece(const transfer *t, uint64_t piece, qenc_rpc **rpc,
                               qenc_error *error) {
     const uint64_t offset = piece * PIECE_BYTES;
@@ -38,8 +59,9 @@ static qenc_status send_piece(const transfer *t, uint64_t piece, qenc_rpc **rpc,
         Qenc__V1__WriteRequest write = QENC__V1__WRITE_REQUEST__INIT;
         write.tensor_id = t->tensor_id;
         write.offset_bytes = offset;
-        status =
-            qenc_rpc_create(t->link, QENC_METHOD(WRITE), &write, bytes, t->patience, rpc, error);
+        status = t->relay ? relay_piece(t, &write, bytes, rpc, error)
+                          : qenc_rpc_create(t->link, QENC_METHOD(WRITE), &write, bytes, t->patience,
+                                            rpc, error);
     } else {
         Qenc__V1__ReadRequest read = QENC__V1__READ_REQUEST__INIT;
         read.tensor_id = t->tensor_id;
@@ -50,7 +72,7 @@ static qenc_status send_piece(const transfer *t, uint64_t piece, qenc_rpc **rpc,
     if (status != QENC_OK) {
         return status;
     }
-    if (t->from) {
+    if (t->from && !t->relay) {
         const uint64_t size = qenc_dtype_bytes(t->from->dtype);
         qenc_view_pack_range(t->from, (int64_t)(offset / size), (int64_t)(bytes / size),
                              (*rpc)->payload);
@@ -114,9 +136,10 @@ static qenc_status run(const transfer *t, qenc_error *error) {
     return status;
 }
 
-qenc_status qenc_upload(qenc_link *link, const qenc_view *view, const qenc_lease *to,
-                        qenc_patience *patience, qenc_error *error) {
-    return run(&(transfer){link, patience, to->id, view, NULL, qenc_view_bytes(view)}, error);
+qenc_status qenc_upload(qenc_link *link, const qenc_view *view, const qenc_relay *relay,
+                        const qenc_lease *to, qenc_patience *patience, qenc_error *error) {
+    return run(&(transfer){link, patience, to->id, view, NULL, qenc_view_bytes(view), relay},
+               error);
 }
 
 qenc_status qenc_download(const qenc_tensor *from, qenc_patience *patience, qenc_tensor **result,
@@ -128,7 +151,7 @@ qenc_status qenc_download(const qenc_tensor *from, qenc_patience *patience, qenc
     }
     plain->big_order = from->big_order;
     status = run(&(transfer){from->link, patience, from->lease->id, NULL, plain->view.data,
-                             from->lease->bytes},
+                             from->lease->bytes, NULL},
                  error);
     if (status != QENC_OK) {
         qenc_tensor_release(plain);

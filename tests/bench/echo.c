@@ -1,4 +1,6 @@
-/* Prints the median round trip, in microseconds, of a bare nng echo between two processes. */
+/* Prints the median round trip, in microseconds, of a bare nng echo between two processes.
+ * With a pause, the server works that long before each reply, which is then not counted: what is
+ * left shows the cost of waking threads that have had time to fall asleep. */
 #include "clock.h"
 
 #include <nng/nng.h>
@@ -11,15 +13,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TRIPS 5000
+#define TRIPS 2000
 #define MESSAGE_BYTES 128
 
-static void serve(const char *url) {
+static void serve(const char *url, uint64_t pause_ns) {
     nng_socket socket;
     nng_msg *message = NULL;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (nng_rep0_open(&socket) == 0 && nng_listen(socket, url, NULL, 0) == 0) {
-        while (nng_recvmsg(socket, &message, 0) == 0 && nng_sendmsg(socket, message, 0) == 0) {
+        while (nng_recvmsg(socket, &message, 0) == 0) {
+            for (const uint64_t until_ns = qenc_now_ns() + pause_ns; qenc_now_ns() < until_ns;) {
+            }
+            nng_sendmsg(socket, message, 0);
         }
     }
     _exit(EXIT_FAILURE);
@@ -31,13 +36,14 @@ static int compare(const void *a, const void *b) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 2) {
-        fputs("usage: bench_echo ipc://PATH\n", stderr);
+    if (argc != 3) {
+        fputs("usage: bench_echo ipc://PATH PAUSE_US\n", stderr);
         return EXIT_FAILURE;
     }
+    const uint64_t pause_ns = 1000 * strtoull(argv[2], NULL, 10);
     const pid_t server = fork();
     if (server == 0) {
-        serve(argv[1]);
+        serve(argv[1], pause_ns);
     }
     static uint64_t times_ns[TRIPS];
     nng_socket socket;
@@ -50,7 +56,7 @@ int main(int argc, char **argv) {
     for (int trip = 0; ok && trip < TRIPS; trip++) {
         const uint64_t start_ns = qenc_now_ns();
         ok = nng_sendmsg(socket, message, 0) == 0 && nng_recvmsg(socket, &message, 0) == 0;
-        times_ns[trip] = qenc_now_ns() - start_ns;
+        times_ns[trip] = qenc_now_ns() - start_ns - pause_ns;
     }
     if (server > 0) {
         kill(server, SIGKILL);

@@ -121,8 +121,9 @@ def measure_link_paths(daemon, report):
 def measure_latency(daemon, backend, report):
     x = batch((1, 16))
     echo = [BUILD / "tests" / "bench_echo", f"ipc://{daemon.folder}/echo.sock"]
-    echo_us = float(subprocess.run(echo, check=True, capture_output=True).stdout)
+    echo_us, idle_us = (float(subprocess.check_output([*echo, pause])) for pause in ("0", "600"))
     report("bare nng echo, in C", echo_us, "us")
+    report("bare nng echo, less 600 us of work in each", idle_us, "us")
     with qenc.connect(daemon.url) as client:
         ours_us = median_s(lambda: client.encode(x), x, 5000) * 1e6
     report("one row of 4 qubits, daemon", ours_us, "us")

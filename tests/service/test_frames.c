@@ -152,6 +152,12 @@ CPU_TEST(frames, an_operand_cannot_reach_outside_its_source) {
     write.offset_bytes = 12;
     assert_fails(send_request(socket, 0, METHOD(WRITE), &write, 8, NULL, &error),
                  QENC_INVALID_ARGUMENT, "the tensor has 16");
+    write.source = &new_encode(1)->operands[0];
+    assert_fails(send_request(socket, 0, METHOD(WRITE), &write, 8, NULL, &error),
+                 QENC_INVALID_ARGUMENT, "the tensor has 16");
+    write.tensor_id = read.tensor_id;
+    write.offset_bytes = 8;
+    assert_ok(send_request(socket, 0, METHOD(WRITE), &write, 8, NULL, &error));
     nng_close(socket);
 }
 

@@ -111,6 +111,20 @@ SERVICE_TEST(routes, work_is_cut_without_losing_a_row) {
     }
 }
 
+/* On a GPU, this input crosses in pieces while it is being copied. */
+SERVICE_TEST(routes, a_large_local_input_arrives_whole_each_time) {
+    daemon_start(backend, NULL);
+    qenc_client *client = connect_by(IPC, backend);
+    const qenc_options *options = OPTIONS(.encoding = "amplitude", .dtype = QENC_FLOAT32);
+    for (int round = 0; round < 2; round++) {
+        const qenc_view x = random_matrix(QENC_FLOAT64, 1301, 2047);
+        assert_encoded(options, &x, encode_ok(client, &x, options));
+    }
+    cr_assert(info_number(client, "pool_used_bytes") == 0);
+    assert_eventually(info_number(client, "staging_bytes") == 0);
+    qenc_client_close(client);
+}
+
 SERVICE_TEST(routes, a_result_for_the_host_may_exceed_the_pool) {
     daemon_start(backend, FLAGS("--pool-size", "8MiB"));
     qenc_client *client = connect_by(IPC, backend);
@@ -254,6 +268,36 @@ SERVICE_TEST(routes, rows_are_gathered_wherever_they_and_their_indices_lie) {
         qenc_tensor_release(indices[1].tensor);
         qenc_client_close(client);
     }
+}
+
+/* Widths round those from which the GPU's kernel follows the indices itself: one block to a row,
+ * a cluster, and two passes. */
+SERVICE_TEST(routes, long_rows_are_gathered_too) {
+    qenc_client *client = connect_by(EMBEDDED, backend);
+    const int64_t widths[] = {2048, 2049, 4096, 4097, 60000, 300001};
+    const qenc_options *options = OPTIONS(.encoding = "amplitude", .pad = 0.25);
+    for (size_t i = 0; i < 2 * QENC_COUNT(widths); i++) {
+        const qenc_view x = random_matrix(i % 2 ? QENC_FLOAT64 : QENC_FLOAT32, 4, widths[i / 2]);
+        const qenc_view last = qenc_view_rows(&x, 3, 1);
+        memset(last.data, 0xff, qenc_view_bytes(&last)); /* NaN */
+        int32_t picks[] = {2, 1, 0};
+        const qenc_operand *rows = operand_of(&(qenc_view){picks, QENC_INT32, 1, {3}, {1}});
+        qenc_view picked = qenc_view_rows(&x, 2, 3);
+        picked.strides[0] = -x.strides[0];
+        qenc_operand data = {0};
+        qenc_tensor *states = NULL;
+        assert_ok(qenc_put(client, operand_of(&x), NULL, &data.tensor, &error));
+        assert_ok(qenc_encode(client, &data, rows, options, &states, &error));
+        assert_encoded(options, &picked, states);
+        picks[1] = 3;
+        assert_fails(qenc_encode(client, &data, rows, options, &states, &error),
+                     QENC_INVALID_ARGUMENT, "x: row 3 has NaN");
+        picks[1] = -1;
+        assert_fails(qenc_encode(client, &data, rows, options, &states, &error),
+                     QENC_INVALID_ARGUMENT, "rows[1] is -1");
+        qenc_tensor_release(data.tensor);
+    }
+    qenc_client_close(client);
 }
 
 SERVICE_TEST(routes, results_are_operands) {
