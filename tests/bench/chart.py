@@ -32,7 +32,10 @@ def draw(path, peers, kernels):
             width = 2.5 if name == "qenc" else 1.2
             axes.plot(*points, linewidth=width, label=tables.PEERS.get(name, name), **style)
         axes.plot(*series(floors, case, "floor_ms"), "k--", linewidth=1, label="floor")
-        axes.set(title=case, yscale="log", xticks=range(4, 28, 4))
+        from_host = any(r["case"] == case and r["input"].startswith("host") for r in timed)
+        title = case + " (QDP's input on the host)" * from_host
+        axes.set_title(title, fontsize="medium")
+        axes.set(yscale="log", xticks=range(4, 28, 4))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.grid(axis="y", which="both", color="0.92")
         axes.spines[["top", "right"]].set_visible(False)

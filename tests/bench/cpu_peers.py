@@ -124,7 +124,7 @@ def compare(amplitudes, encoding, qubits, peer, prepare, target):
         name = f"`{encoding}`, {qubits} qubits, complex128"
         check(name, states.numpy()[sample], exact)
     ours, theirs = ours / len(x), theirs / len(sample)
-    report(f"{name}: qenc", ours * 1e6, "us a row")
+    report(f"{name}: qenc, beside {peer}", ours * 1e6, "us a row")
     report(f"{name}: {peer}", theirs * 1e6, "us a row")
     report(f"{name}: {peer} over qenc", theirs / ours, "x", at_least=target)
 

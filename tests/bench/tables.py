@@ -136,7 +136,7 @@ def figures(records):
         value = f"{number(figure['value'])} {figure['unit']}"
         return figure["name"], bold_if(figure["missed"], value), figure["target"]
 
-    yield table(["figure", "measured", "target"], dict.fromkeys(map(row, records)))
+    yield table(["figure", "measured", "target"], map(row, records))
 
 
 def text(lines):

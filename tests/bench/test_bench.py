@@ -1,0 +1,55 @@
+"""The benchmarks still run, and their peers give qenc's states. No speed is asserted."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RUN = Path(__file__).with_name("run")
+TINY = "--backend cpu --qubits 4,14 --dtypes complex64 --log2-amplitudes 15"
+
+
+def run(*arguments, status=0, **environment):
+    done = subprocess.run(
+        [sys.executable, RUN, *arguments],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_peers_agree_with_qenc_and_saved_results_render_again(tmp_path):
+    pytest.importorskip("torch")
+    pytest.importorskip("matplotlib")
+    saved, chart = tmp_path / "bench.json", tmp_path / "chart.svg"
+    parts = [f"kernels {TINY}", f"compile {TINY} --workers 1", f"peers {TINY} --workers 1"]
+    # Inductor would take minutes, so what is written for it runs as it stands.
+    environment = {"TORCHDYNAMO_DISABLE": "1", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+    printed = run("--output", saved, *parts, **environment)
+
+    timed = [r for r in json.loads(saved.read_text())["peers"]["records"] if "ms" in r]
+    assert len(timed) == 8 * 2 * 3, printed  # cases, sizes, and all contenders but QDP
+    assert all(result["error"] < 1e-2 for result in timed), printed
+    assert run("--show", saved, "--chart", chart) == printed
+    assert "PyTorch, compiled" in chart.read_text()
+
+
+def test_cpu_peers_agree_with_qenc(tmp_path):
+    pytest.importorskip("qiskit")
+    pytest.importorskip("pennylane")
+    printed = run("--output", tmp_path / "bench.json", "cpu-peers --log2-amplitudes 12")
+    assert "not measured" not in printed
+    assert printed.count("over qenc") == printed.count("peak memory") == 3
+
+
+def test_a_failed_part_is_recorded_and_the_next_one_runs(tmp_path):
+    parts = ["cpu-kernels --cases none", f"kernels {TINY} --cases basis"]
+    printed = run("--output", tmp_path / "bench.json", *parts, status=1)
+    assert "its exit status was 1" in printed
+    assert "| `basis` |" in printed
