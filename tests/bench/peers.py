@@ -28,7 +28,7 @@ from daemons import BUILD
 CASES = "amplitude,basis,phase,angle,amplitude-padded,iqp-z,iqp,qiskit-zz"
 QUBITS = "16,4,12,24,8,20,27,13"
 CACHE = Path(os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(BUILD / "inductor")))
-MOST_CRASHES = 4  # of one contender; each costs a new process
+MOST_CRASHES = 2  # of one contender at one size; each costs a new process
 TIMING_WORKERS = 6  # they load compiled code side by side, and take turns on the device
 
 
@@ -70,8 +70,11 @@ def answers(jobs, workers, seconds, lock_path):
     deadline = time.monotonic() + seconds
     waiting, busy, crashes = collections.deque(jobs), {}, collections.Counter()
 
+    def kind(cell, contender):
+        return cell.qubits, contender
+
     def give_next(pipe=None, process=None):
-        while waiting and crashes[waiting[0][1]] >= MOST_CRASHES:
+        while waiting and crashes[kind(*waiting[0])] >= MOST_CRASHES:
             yield waiting.popleft(), {"skipped": "its process crashed too often"}
         if waiting and not process:
             pipe, theirs = context.Pipe()
@@ -93,7 +96,7 @@ def answers(jobs, workers, seconds, lock_path):
                 answer = pipe.recv()
             except (EOFError, ConnectionError):
                 process.join()
-                crashes[job[1]] += 1
+                crashes[kind(*job)] += 1
                 answer, process = {"failed": f"its process ended with {process.exitcode}"}, None
             yield job, answer
             yield from give_next(pipe, process)
