@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+import qenc
+
 MIB = 1 << 20
 
 
@@ -32,6 +34,18 @@ def shows(client, seconds=10, **wanted):
 
 def assert_serves(client):
     np.testing.assert_allclose(client.encode([[3.0, 4.0]]).numpy(), [[0.6, 0.8]], atol=1e-6)
+
+
+def assert_stays_busy(daemon, message, attempt):
+    """The daemon logs at the debug level. The last try may be under way when the time is up."""
+    try:
+        attempt()
+    except qenc.BusyError as error:
+        assert message in str(error)
+    except qenc.DeadlineExceededError:
+        assert message in daemon.log
+    else:
+        raise AssertionError("it was served")
 
 
 def heavy_input(client, mebibytes):

@@ -19,6 +19,7 @@ from daemons import ROOT
 from reliability.probes import (
     MIB,
     assert_serves,
+    assert_stays_busy,
     cuda,
     descriptor_count,
     endless_input,
@@ -136,25 +137,27 @@ def test_connections_leave_no_descriptors(start_daemon, connect):
 
 
 def test_running_out_of_host_memory_fails_the_request(start_daemon, connect):
-    daemon = start_daemon(pool_size="8GiB")
+    daemon = start_daemon(pool_size="8GiB", log_level="debug")
     client, pid = connect(daemon.url), daemon.process.pid
     assert_serves(client)
     cap = status_bytes(pid, "VmSize") + 512 * MIB
     resource.prlimit(pid, resource.RLIMIT_AS, (cap, cap))
-    with pytest.raises(qenc.BusyError, match="cannot map 1 GiB"):
-        client.encode([0], "basis", qubits=27, timeout=0.3)
+    assert_stays_busy(
+        daemon, "cannot map 1 GiB", lambda: client.encode([0], "basis", 27, timeout=0.3)
+    )
     assert_serves(client)
 
 
 def test_gpu_memory_that_another_process_took_fails_the_request(gpu, start_daemon, connect):
-    client = connect(start_daemon("cuda").url)
+    daemon = start_daemon("cuda", log_level="debug")
+    client = connect(daemon.url)
     assert_serves(client)
     free, total, taken = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_uint64()
     assert cuda().cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
     assert cuda().cuMemAlloc_v2(ctypes.byref(taken), ctypes.c_size_t(free.value - 512 * MIB)) == 0
     try:
-        with pytest.raises(qenc.BusyError, match="allocating 2 GiB of device memory"):
-            client.encode([5], "basis", qubits=28, timeout=0.5)
+        message = "allocating 2 GiB of device memory"
+        assert_stays_busy(daemon, message, lambda: client.encode([5], "basis", 28, timeout=1))
         assert_serves(client)
     finally:
         assert cuda().cuMemFree_v2(taken) == 0

@@ -141,7 +141,7 @@ def test_by_descriptor(shared, as_user, wire):
 def test_through_recycled_regions(as_user, owner_has):
     owner, intruder = as_user(OWNER), as_user(INTRUDER)
     held = spread_secret(owner, SECRET)
-    assert MARK in whole_region(held[1]), "the search would find it"
+    assert MARK in read_mapped(held[1]).tobytes(), "the search would find it"
     del held
     if owner_has == "gone":
         owner.close()

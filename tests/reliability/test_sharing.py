@@ -9,6 +9,7 @@ import qenc
 from reliability.probes import (
     MIB,
     assert_serves,
+    assert_stays_busy,
     endless_input,
     events,
     heavy_input,
@@ -100,8 +101,8 @@ def test_a_full_pool_is_busy_and_the_library_retries(start_daemon, connect, back
     daemon = start_daemon(backend, pool_size="8MiB", **LOGGED)
     holder, waiter = connect(daemon.url), connect(daemon.url)
     held = holder.encode([0], "basis", qubits=20)
-    with pytest.raises(qenc.BusyError, match="8 MiB of the device pool's 8 MiB is in use"):
-        waiter.encode([[3.0, 4.0]], timeout=0.4)
+    message = "8 MiB of the device pool's 8 MiB is in use"
+    assert_stays_busy(daemon, message, lambda: waiter.encode([[3.0, 4.0]], timeout=0.4))
     refusals = len(endings(daemon, "ABORTED", "encode"))
     assert 2 <= refusals <= 15, "it backs off"
 
