@@ -15,11 +15,14 @@ if(QENC_HAVE_CUDA)
   target_compile_definitions(qenc_kernels PRIVATE QENC_HAVE_CUDA)
 
   # The versions that match the toolkit's headers. cuSOLVER's runs one behind the toolkit's own.
-  find_package(CUDAToolkit REQUIRED)
-  math(EXPR cusolver_major "${CUDAToolkit_VERSION_MAJOR} - 1")
+  # Not find_package(CUDAToolkit), which in Debian 12's CMake fails on CUDA 13.
+  string(REGEX MATCH "^[0-9]+" cuda_major ${CMAKE_CUDA_COMPILER_VERSION})
+  find_path(CUDA_LIBRARY_DIR libcudart_static.a REQUIRED NO_DEFAULT_PATH
+            PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES})
+  math(EXPR cusolver_major "${cuda_major} - 1")
   target_compile_definitions(qenc_kernels PRIVATE
-    QENC_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}"
-    QENC_CUBLAS_SONAME="libcublas.so.${CUDAToolkit_VERSION_MAJOR}"
+    QENC_CUDA_LIBRARY_DIR="${CUDA_LIBRARY_DIR}"
+    QENC_CUBLAS_SONAME="libcublas.so.${cuda_major}"
     QENC_CUSOLVER_SONAME="libcusolver.so.${cusolver_major}")
 
   target_compile_options(qenc_kernels PRIVATE
