@@ -180,7 +180,7 @@ def serve(connection, lock_path):
             else:
                 with_compiled(cell)
                 answer = {}
-        except BaseException as error:  # a panic in QDP is no Exception
+        except Exception as error:
             answer = {"failed": f"{type(error).__name__}: {error}"[:600]}
         wait(cell)
         torch.cuda.empty_cache()
