@@ -3,7 +3,7 @@
 
 /* Small enough that lanes overlap their copies, and that no slice keeps others waiting long. */
 #define SLICE_LINK_BYTES (8 * QENC_MIB)
-#define GPU_SLICE_BYTES (2 * QENC_GIB)
+#define GPU_SLICE_BYTES (4 * QENC_GIB)
 #define CPU_SLICE_BYTES (64 * QENC_MIB)
 
 #define GPU_LIGHT_BYTES (64 * QENC_MIB)

@@ -257,13 +257,21 @@ void qenc_scheduler_post(qenc_scheduler *s, qenc_chore *chore) {
     pthread_mutex_unlock(&s->lock);
 }
 
+/* A heavy CPU task stays off this thread, which may be a host program's with its own OpenMP team.
+ */
+static bool runs_here(const qenc_scheduler *s, const qenc_ticket *ticket) {
+    return ticket->job->is_light
+               ? can_start(s, ticket)
+               : s->pool->backend->is_gpu && ticket->job->task_count == 1 && pick(s) == ticket;
+}
+
 void qenc_scheduler_submit(qenc_scheduler *s, qenc_ticket *ticket) {
     pthread_mutex_lock(&s->lock);
     /* A client that has been idle has no credit for it. */
     ticket->share->served_bytes = QENC_MAX(ticket->share->served_bytes, s->served_floor_bytes);
     TAILQ_INSERT_TAIL(&s->tickets, ticket, in_queue);
     s->ticket_count++;
-    if (!has_tasks(ticket) || (ticket->job->is_light && can_start(s, ticket))) {
+    if (!has_tasks(ticket) || runs_here(s, ticket)) {
         advance(s, ticket);
     } else {
         wake_one(s);

@@ -47,7 +47,7 @@ const qenc_lane *qenc_scheduler_model_lane(const qenc_scheduler *scheduler);
 /* Never waits. */
 void qenc_scheduler_post(qenc_scheduler *scheduler, qenc_chore *chore);
 
-/* A light job runs on this thread if a lane is free, which saves waking another. */
+/* A job of one task may run on this thread, which saves waking two. */
 void qenc_scheduler_submit(qenc_scheduler *scheduler, qenc_ticket *ticket);
 
 /* Makes workers ask every queued ticket's `check` again. */

@@ -29,7 +29,7 @@ struct qenc_exchange {
 /* Something that answers frames: a daemon behind nng, or the embedded engine. */
 typedef struct qenc_channel qenc_channel;
 struct qenc_channel {
-    /* With `may_block`, the embedded engine does short work on the calling thread. */
+    /* With `may_block`, the embedded engine may do the work on the calling thread. */
     void (*start)(qenc_channel *channel, qenc_exchange *exchange, bool may_block);
     /* Ends every exchange, and makes later ones end at once. Not to be called from `done`. */
     void (*shut_down)(qenc_channel *channel);
