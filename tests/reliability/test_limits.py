@@ -51,10 +51,11 @@ def client(capped, connect):
     assert_serves(made)
 
 
-def assert_refused_at_once(attempt, message):
+def assert_refused_at_once(attempt, message, prepare=lambda: None):
     """`attempt` raises, or gives a reply. The best of three counts: the machine may be busy."""
     times = []
     while len(times) < 3 and min(times, default=1) >= 0.1:
+        prepare()
         began = time.monotonic()
         try:
             said = attempt().message
@@ -153,7 +154,7 @@ def test_a_payload(client, capped, wire, pb):
     raw = wire(capped.url)
     target = {"tensor_id": raw.allocate(9 * MIB)}
     data = os.urandom(8 * MIB + 1)
-    assert_refused_at_once(lambda: raw.call(data, write=target), "8388608")
+    assert_refused_at_once(raw.receive, "8388608", prepare=lambda: raw.send(data, write=target))
     assert raw.call(data[:-1], write=target).status == pb.OK
     assert_refused_at_once(lambda: raw.call(read=target | {"size_bytes": len(data)}), "8388608")
     assert raw.call(read=target | {"size_bytes": 8 * MIB}).status == pb.OK
