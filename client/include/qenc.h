@@ -34,6 +34,10 @@ typedef struct qenc_client_options {
     const char *tls_ca_file;     /* QENC_TLS_CA_FILE: who signed the daemon's certificate */
     const char *tls_cert_file;   /* QENC_TLS_CERT_FILE: this client's certificate and key, PEM */
     const char *tls_server_name; /* QENC_TLS_SERVER_NAME, else the URL's host */
+    /* As in qenc_options, for each call that sets none, such as info or a tensor's download. The
+     * context must outlive the client's tensors. */
+    bool (*should_stop)(void *context);
+    void *should_stop_context;
 } qenc_client_options;
 
 /* `url` is ipc://PATH, tcp://HOST:PORT, tls+tcp://HOST:PORT or "embedded", which may take qencd's

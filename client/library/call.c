@@ -135,12 +135,14 @@ static qenc_status begin(qenc_client *client, qenc_link *link, qenc_op op,
     const uint32_t timeout_ms = call->options.timeout_ms;
     if (link) {
         call->link = qenc_link_retain(link);
-        call->patience = qenc_patience_of(timeout_ms ? timeout_ms : link->timeout_ms);
+        call->patience = qenc_patience_from(&link->defaults, timeout_ms);
     } else if (status == QENC_OK) {
         status = qenc_client_link(client, timeout_ms, &call->patience, &call->link, error);
     }
-    call->patience.should_stop = call->options.should_stop;
-    call->patience.should_stop_context = call->options.should_stop_context;
+    if (call->options.should_stop) {
+        call->patience.should_stop = call->options.should_stop;
+        call->patience.should_stop_context = call->options.should_stop_context;
+    }
     if (status == QENC_OK) {
         status = prepare(call, operands, operand_count, may_block, error);
     }

@@ -124,7 +124,7 @@ qenc_status qenc_client_link(qenc_client *client, uint32_t timeout_ms, qenc_pati
     if (status != QENC_OK) {
         return status;
     }
-    *patience = qenc_patience_of(timeout_ms ? timeout_ms : client->options.timeout_ms);
+    *patience = qenc_patience_from(&client->options, timeout_ms);
     if (!lock_by(client, patience->deadline_ns)) {
         return qenc_fail(error, QENC_DEADLINE_EXCEEDED, "the timeout of %u ms has passed",
                          patience->timeout_ms);

@@ -57,7 +57,9 @@ static qenc_status greet(qenc_link *link, const qenc_client_options *options, ui
     Qenc__V1__HelloRequest request = QENC__V1__HELLO_REQUEST__INIT;
     request.protocol_version = QENC_PROTOCOL_VERSION;
     request.token = token;
-    qenc_patience patience = qenc_patience_of(link->is_embedded ? 0 : qenc_left_ms(deadline_ns));
+    qenc_patience patience = link->is_embedded
+                                 ? qenc_patience_of(0)
+                                 : qenc_patience_from(options, qenc_left_ms(deadline_ns));
     qenc_rpc *rpc = NULL;
     Qenc__V1__HelloReply *reply = NULL;
     status =
@@ -120,7 +122,9 @@ static qenc_link *allocate(const char *url, const qenc_client_options *options) 
     }
     *link = (qenc_link){.references = 1,
                         .url = strdup(url),
-                        .timeout_ms = options->timeout_ms,
+                        .defaults = {.timeout_ms = options->timeout_ms,
+                                     .should_stop = options->should_stop,
+                                     .should_stop_context = options->should_stop_context},
                         .is_embedded = qenc_embedded_query(url),
                         .may_spin = qenc_has_cores_to_spin(),
                         .notice_fd = -1,

@@ -46,7 +46,7 @@ struct qenc_link {
     atomic_uint references;
     qenc_channel *channel;
     char *url;
-    uint32_t timeout_ms; /* the client's default */
+    qenc_client_options defaults; /* the client's, without its strings */
     bool is_embedded, is_gpu, may_spin;
     bool can_map; /* embedded, or with a descriptor socket */
     uint8_t gpu_uuid[QENC_UUID_BYTES];
@@ -86,6 +86,15 @@ static inline qenc_patience qenc_patience_of(uint32_t timeout_ms) {
     return (qenc_patience){.timeout_ms = timeout_ms,
                            .deadline_ns = qenc_deadline_ns(now_ns, timeout_ms),
                            .asked_ns = now_ns};
+}
+
+/* The client's, with its timeout if `timeout_ms` is 0. */
+static inline qenc_patience qenc_patience_from(const qenc_client_options *defaults,
+                                               uint32_t timeout_ms) {
+    qenc_patience patience = qenc_patience_of(timeout_ms ? timeout_ms : defaults->timeout_ms);
+    patience.should_stop = defaults->should_stop;
+    patience.should_stop_context = defaults->should_stop_context;
+    return patience;
 }
 
 /* link.c. *absent tells that no daemon which this user may reach listens at the URL. */

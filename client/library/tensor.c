@@ -138,7 +138,7 @@ DLDevice qenc_tensor_device(const qenc_tensor *tensor) {
 static qenc_status copy_to(qenc_tensor *tensor, qenc_placement placement, qenc_tensor **copy,
                            qenc_error *error) {
     if (!tensor->link->can_map) {
-        qenc_patience patience = qenc_patience_of(tensor->link->timeout_ms);
+        qenc_patience patience = qenc_patience_from(&tensor->link->defaults, 0);
         return qenc_download(tensor, &patience, copy, error);
     }
     const qenc_options options = {.size = sizeof options, .placement = placement};

@@ -35,16 +35,39 @@ def test_a_timeout_ends_a_call(stalled):
         stalled[1].encode([3, 4], timeout=0.05)
 
 
-@pytest.mark.parametrize("pipelined", [False, True])
-def test_ctrl_c_interrupts_a_wait(stalled, pipelined):
+WAITS = {
+    "encode": lambda client: client.encode([3, 4]),
+    "result": lambda client: client.submit("encode", [3, 4]).result(),
+    "info": lambda client: client.info(),
+    "get": lambda client: client.get("x"),
+    "empty": lambda client: client.empty(4),
+}
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_ctrl_c_interrupts_a_wait(stalled, wait):
     daemon, client = stalled
     started = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         interrupt_soon()
-        client.submit("encode", [3, 4]).result() if pipelined else client.encode([3, 4])
-    assert time.monotonic() - started < 10
+        WAITS[wait](client)
+    assert time.monotonic() - started < 8
     daemon.process.send_signal(signal.SIGCONT)
     assert_close(client.encode([5, 12]), [[5 / 13, 12 / 13]])
+
+
+def test_ctrl_c_interrupts_a_download(start_daemon):
+    daemon = start_daemon(tcp=True)
+    tensor = qenc.connect(daemon.tcp_url, timeout=20).encode([3, 4])
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.waitpid(daemon.process.pid, os.WUNTRACED)
+    started = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        interrupt_soon()
+        tensor.numpy()
+    assert time.monotonic() - started < 8
+    daemon.process.send_signal(signal.SIGCONT)
+    assert_close(tensor, [[0.6, 0.8]])
 
 
 def test_ctrl_c_interrupts_work_in_this_process():

@@ -49,7 +49,7 @@ static bool leave(client_object *self, blocking *section, qenc_status status,
 static PyObject *client_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     (void)keywords;
     const char *url = NULL;
-    qenc_client_options options = {.size = sizeof options};
+    qenc_client_options options = {.size = sizeof options, .should_stop = blocking_interrupted};
     if (!PyArg_ParseTuple(arguments, "zIizzzz", &url, &options.timeout_ms, &options.device,
                           &options.token_file, &options.tls_ca_file, &options.tls_cert_file,
                           &options.tls_server_name)) {

@@ -43,7 +43,7 @@ typedef struct blocking {
 void blocking_begin(blocking *section);
 void blocking_end(blocking *section);
 
-/* For qenc_options.should_stop: runs Python's signal handlers and says whether one raised. */
+/* For a client's should_stop: runs Python's signal handlers and says whether one raised. */
 bool blocking_interrupted(void *context);
 
 /* Takes over the reference, even on failure. The object keeps `client` from being collected. */

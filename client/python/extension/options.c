@@ -150,7 +150,7 @@ static const struct option *look_up(const char *name, qenc_op op) {
 }
 
 bool options_parse(qenc_options *options, qenc_op op, PyObject *keywords) {
-    *options = (qenc_options){.size = sizeof *options, .should_stop = blocking_interrupted};
+    *options = (qenc_options){.size = sizeof *options};
     PyObject *key, *value;
     for (Py_ssize_t position = 0; PyDict_Next(keywords, &position, &key, &value);) {
         if (value == Py_None) {
