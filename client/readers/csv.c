@@ -210,15 +210,28 @@ static qenc_status refuse_text(const csv_reader *csv, int32_t column, qenc_error
         has_numbers = qenc_cell_parse(qenc_records_cell(records, i), &ignored) == QENC_CELL_NUMBER;
     }
     char problem[400];
+    const bool may_be_header =
+        csv->row == 0 && !csv->names && !is_word && !has_numbers && csv->survey.width > 1;
     snprintf(problem, sizeof problem, "is not a number%s%s%s",
              is_word ? "" : " like -1234.5, with no thousands separators, units or other signs",
-             is_word || has_numbers
-                 ? ""
+             is_word || has_numbers ? ""
+             : may_be_header
+                 ? qenc_spell(csv->source, "; if the line is a header, pass --header yes",
+                              "; if the line is a header, pass header=True")
                  : qenc_spell(csv->source, "; if it is several, pass --delimiter",
                               "; if it is several, pass delimiter="),
              has_numbers ? exclude_advice(csv, column).text
              : is_word   ? top_advice(csv).text
                          : "");
+    return refuse_cell(csv, column, problem, error);
+}
+
+static qenc_status refuse_null(const csv_reader *csv, int32_t column, qenc_error *error) {
+    const bool like_title = !csv->names && csv->records.filled == 1; /* "2024,," */
+    char problem[256];
+    snprintf(problem, sizeof problem, "is a null; %s reads nulls as 0%s",
+             qenc_spell(csv->source, "--nulls zero", "nulls=\"zero\""),
+             like_title ? top_advice(csv).text : "");
     return refuse_cell(csv, column, problem, error);
 }
 
@@ -263,10 +276,7 @@ static qenc_status convert_cell(csv_reader *csv, int64_t index, void *row, qenc_
         return refuse_text(csv, column, error);
     }
     if (kind == QENC_CELL_NULL && !csv->zero_nulls) {
-        return refuse_cell(csv, column,
-                           qenc_spell(csv->source, "is a null; --nulls zero reads nulls as 0",
-                                      "is a null; nulls=\"zero\" reads nulls as 0"),
-                           error);
+        return refuse_null(csv, column, error);
     }
     if (number.mark && number.mark != csv->decimal) {
         learn_decimal(csv, &number);

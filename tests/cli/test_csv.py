@@ -40,6 +40,7 @@ SAME = {
     "range": (LABELLED, ["--columns", "0:3"]),
     "reordered": ("c,B,a\n1400,-3.5,5.125\n7,2,0.25\n1.5,0,6\n", ["--columns", "A,b,#0"]),
     "numeric names": ("2020,2021,2022\n" + BODY, ["--header", "yes"]),
+    "names that start with digits": ("400nm,410nm,420nm\n" + BODY, ["--header", "yes"]),
     "spacer row": (CLEAN.replace("7\n", "7\n,,\n"), ["--skip-empty-rows"]),
     "null": (CLEAN.replace("6,0", "6,NA"), ["--nulls", "zero"]),
     "pandas index": (pd.DataFrame(X, columns=list("abc"), index=[7, 3, 5]).to_csv(), []),
@@ -66,6 +67,8 @@ REFUSED = {
     "short row": ("1,2,3\n4,5\n6,7,8\n", [], ["line 2", "2 columns", "3"]),
     "long row": ("1,2\n4,5,6\n7,8\n", [], ["line 2", "3 columns", "2"]),
     "title, no header": ("Survey\n" + BODY, [], ["line 1", "Survey", "--skip-lines 1"]),
+    "a year as title": ("2024,,\n" + CLEAN, [], ["line 1", "--skip-lines 1"]),
+    "names that start with digits": ("400nm,410nm,420nm\n" + BODY, [], ["400nm", "--header yes"]),
     "one column of decimal commas": ("x\n1,5\n2,5\n", [], ["line 1", "--decimal ,"]),
     "thousands or decimals": ("a;b\n1,234;2\n", [], ["line 2", '"1,234"', "--decimal ,"]),
     "points among semicolons": ("a;b\n1.234;2\n", [], ["line 2", '"1.234"', "--decimal ."]),
@@ -84,6 +87,7 @@ REFUSED = {
     "empty": ("", [], ["no rows"]),
     "header alone": ("a,b\n", [], ["no rows"]),
     "utf-16": (CLEAN.encode("utf-16"), [], ["UTF-16"]),
+    "parquet": (b"PAR1\x15\x04\x15\x00", [], ["Parquet", "qenc.read"]),
     "control characters": (b"a,b\n1,\x1b[2J\xff\n", [], ['"?[2J?"']),
 }
 
