@@ -1,6 +1,7 @@
 """Clients, tensors, resident data and pipelined calls."""
 
 import copy
+import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,6 +35,18 @@ def test_the_default_client_prefers_a_daemon(start_daemon, tmp_path_factory):
 def test_a_named_url_never_falls_back(tmp_path):
     with pytest.raises(qenc.UnavailableError, match="absent"):
         qenc.connect(f"ipc://{tmp_path}/absent").info()
+
+
+@pytest.mark.parametrize(
+    "argument", [{"url": 3}, {"device": "0"}, {"device": -1}, {"timeout": "1"}]
+)
+def test_bad_arguments_to_connect_are_named(argument):
+    with pytest.raises(qenc.InvalidArgumentError, match=f"{next(iter(argument))} is"):
+        qenc.connect(**argument)
+
+
+def test_functions_show_their_methods_signatures(embedded):
+    assert inspect.signature(qenc.encode) == inspect.signature(embedded.encode)
 
 
 def test_a_tensor_describes_itself(client, backend):

@@ -5,6 +5,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -50,6 +51,7 @@ FORMS = {
     "frame": lambda: pd.DataFrame({"a": [3, 5], "b": [4.0, 12.0]}),
     "nullable frame": lambda: pd.DataFrame(X).astype({0: "Int64", 1: "Float32"}),
     "column of lists": lambda: pd.Series([X[0], X[1]]),
+    "frame of one column of lists": lambda: pd.DataFrame({"x": list(X)}),
     "torch, transposed": lambda: torch.tensor(X.T.copy()).T,
     "torch, bfloat16": lambda: torch.tensor(X, dtype=torch.bfloat16),
     "torch, with a gradient": lambda: torch.tensor(X * 1.0, requires_grad=True) * 2,
@@ -92,10 +94,12 @@ def test_any_dtype_and_strides_arrive_unchanged(client, data):
         ([[1, 2], [3]], "row 1 has width 1, and row 0 has 2"),
         ([[1, 2], [3, None]], "row 1 has None in column 1"),
         ([[1, 2], [3, "4"]], "row 1 has '4' in column 1"),
-        ({"a": 1}, "must be a number"),
+        ({"a": 1}, "x is a dict"),
+        (scipy.sparse.csr_matrix(X), r"csr_matrix.*toarray\(\)"),
         (pd.DataFrame({"a": [1, 2], "kind": ["x", "y"]}), "row 0 has 'x' in column 'kind'"),
         (pd.DataFrame({"a": [1, None], "b": [1, 2]}, dtype="Int64"), "row 1 has .* in column 'a'"),
         (np.ma.masked_equal(X, 12), "row 1 has a masked value"),
+        (list(np.ma.masked_equal(X, 12)), "row 1 has a masked value"),
         (np.array(["2020-01-01"], "M8[D]"), "datetime64"),
         (np.ones((1,) * 9), "9 dimensions; the limit is 8"),
         (np.ones((2, 2, 2)), r"\[rows, width\]"),

@@ -101,6 +101,24 @@ def test_a_label_column(embedded, tmp_path, monkeypatch, source):
     assert next(iter(loader))[1].dtype == torch.int64
 
 
+def test_a_label_column_that_a_number_names(embedded):
+    frame = pd.DataFrame(X)
+    frame[4] = NUMBERS
+    assert rows_of(loader_of(embedded, frame, labels=4)) == rows_of(loader_of(embedded))
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.parquet"])
+@pytest.mark.parametrize("kinds", [["cat", "dog"], [1, None]])
+def test_unusable_labels_get_advice_that_works(embedded, tmp_path, name, kinds):
+    frame = pd.DataFrame({"a": [3, 5], "b": [4, 12], "kind": kinds})
+    frame.to_csv(tmp_path / "x.csv", index=False)
+    frame.to_parquet(tmp_path / "x.parquet")
+    with pytest.raises(qenc.InvalidArgumentError, match="as an array, with exclude='kind'"):
+        loader_of(embedded, tmp_path / name, labels="kind", nulls="zero")
+    loader = loader_of(embedded, tmp_path / name, labels=[0, 1], exclude="kind")
+    assert rows_of(loader, np.array([[3, 4], [5, 12]])) == [[0, 1]]
+
+
 def test_without_pytorch_it_yields_numpy_arrays(client, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     batches = list(qenc.Loader([0, 3, 1], "basis", 2, client=client, qubits=2))
@@ -123,6 +141,9 @@ def test_a_bad_row_is_named_by_its_place_in_the_data(embedded, resident):
         ({"rank": 2, "world_size": 2}, "rank is 2"),
         ({"labels": [1, 2]}, r"labels has shape \[2\]; data has 103 rows"),
         ({"labels": "kind"}, "no such column"),
+        ({"labels": [[1], [1, 2]]}, "labels is not a rectangular"),
+        ({"client": "embedded"}, "qenc.connect"),
+        ({"rows": [0]}, "rows is not an option"),
         ({"encoding": "iqp"}, "width 4"),
         ({"data": X[0]}, r"data has shape \[4\]"),
     ],

@@ -94,6 +94,14 @@ def test_columns_by_name(tmp_path, name):
         qenc.read(path, exclude="label")
 
 
+def test_arguments_that_cannot_apply_are_refused(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    with pytest.raises(qenc.InvalidArgumentError, match="dtype is an option of text files only"):
+        qenc.read(tmp_path / "x.npy", dtype="float32")
+    with pytest.raises(qenc.InvalidArgumentError, match="path is None"):
+        qenc.read(None)
+
+
 @pytest.mark.parametrize(("shape", "expected"), [((4,), (1, 4)), ((3, 2, 2), (3, 4))])
 def test_the_result_is_two_dimensional(tmp_path, shape, expected):
     np.save(tmp_path / "x.npy", np.ones(shape))

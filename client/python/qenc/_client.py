@@ -1,8 +1,10 @@
 """Connections, pipelined calls and the default client."""
 
 import functools
+import inspect
 import json
 import math
+import numbers
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._errors import Error, InvalidArgumentError
-from ._inputs import dtype_name, pack_integers
+from ._inputs import checked_integer, dtype_name, pack_integers
 from ._operations import Operations
 from ._tensor import Tensor
 
@@ -71,8 +73,11 @@ class Client(Operations):
         tls_cert_file: Path | None = None,
         tls_server_name: str | None = None,
     ) -> None:
-        if timeout is not None and not timeout > 0:
-            raise InvalidArgumentError(f"timeout is {timeout}; it must be above zero, or None")
+        if not isinstance(url, str | None):
+            raise InvalidArgumentError(f"url is {url!r:.80}; it must be text, such as 'ipc://PATH'")
+        if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
+            raise InvalidArgumentError(f"timeout is {timeout!r}; it must be above zero, or None")
+        device = checked_integer("device", device, 0, bits=31)
         timeout_ms = math.ceil(min(timeout * 1000, 2**32 - 1)) if timeout else 0
         files = (token_file, tls_ca_file, tls_cert_file)
         token, ca, cert = (None if file is None else os.fspath(file) for file in files)
@@ -113,7 +118,8 @@ class Client(Operations):
 
     def empty(self, shape: int | Sequence[int], dtype: Any = "float32") -> NDArray[Any]:
         """An uninitialised array in pinned memory that a local daemon reads without a copy."""
-        return self._handle.empty(pack_integers(shape, "shape") or b"", dtype_name(dtype)).numpy()
+        packed = pack_integers(shape, "shape") or b""
+        return self._handle.empty(packed, str(dtype_name(dtype))).numpy()
 
     def get(self, name: str) -> Tensor:
         """The data set that one of this user's jobs `put` under that name."""
@@ -167,4 +173,7 @@ def on_default_client(method: Callable[Concatenate[Client, P], R]) -> Callable[P
     function.__name__ = function.__qualname__ = method.__name__
     function.__doc__ = method.__doc__
     function.__module__ = "qenc"
+    signature = inspect.signature(method)
+    without_self = list(signature.parameters.values())[1:]
+    vars(function)["__signature__"] = signature.replace(parameters=without_self)
     return function

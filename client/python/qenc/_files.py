@@ -59,9 +59,21 @@ def read_labels(
 ) -> NDArray[Any]:
     """One column, which may hold no null. Text has no types, so whole numbers become int64."""
     options = options | {"columns": [column], "exclude": None, "nulls": "reject"}
-    labels = read(path, **options)
+    try:
+        labels = read(path, **options)
+    except InvalidArgumentError as error:
+        # The readers' advice is for features: leaving the column out, or zeros, cannot help here.
+        problem, advised = re.subn(
+            r"; (to leave the column|pass exclude=|(pass )?nulls=).*", "", str(error)
+        )
+        if not advised:
+            raise
+        raise InvalidArgumentError(
+            f"{problem}; a column of labels must be all numbers. Pass other labels as an array, "
+            f"with exclude={column!r}"
+        ) from None
     labels = labels[:, 0] if labels.shape[1] == 1 else labels
-    typed = _names(os.fsdecode(path))[1] in (*_arrow.SUFFIXES, *_ARRAY_FORMATS, ".npy")
+    typed = _names(os.fsdecode(path))[1] in _TYPED_SUFFIXES
     whole = not typed and (labels == labels.round()).all() and abs(labels).max() < 2**53
     return labels.astype(np.int64) if whole else labels
 
@@ -80,12 +92,14 @@ def _load(
     nulls: str = "reject",
     **text: Any,
 ) -> NDArray[Any]:
+    if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path):
+        raise InvalidArgumentError(f"path is {path!r:.80}; it must be a file's name or a URL")
     path = os.fsdecode(path)
     name, suffix = _names(path)
     wanted, unwanted = as_list(columns, "columns"), as_list(exclude, "exclude")
     if nulls not in ("reject", "zero"):
         raise InvalidArgumentError(f"nulls is {nulls!r}; it must be 'reject' or 'zero'")
-    if text and (suffix in _arrow.SUFFIXES or suffix in _ARRAY_FORMATS):
+    if text and suffix in _TYPED_SUFFIXES:
         raise InvalidArgumentError(f"{name}: {next(iter(text))} is an option of text files only")
     try:
         if suffix in _arrow.SUFFIXES:
@@ -177,3 +191,4 @@ def _read_torch(path: str, name: str) -> NDArray[Any]:
 
 
 _ARRAY_FORMATS = {".pt": _read_torch, ".pth": _read_torch, ".pb": _tensorproto.read}
+_TYPED_SUFFIXES = (*_arrow.SUFFIXES, *_ARRAY_FORMATS, ".npy")

@@ -1,6 +1,7 @@
 """Turns data as people hold it into what libqenc takes, copying only where it must."""
 
 import numbers
+import os
 import sys
 from typing import Any
 
@@ -50,10 +51,17 @@ def on_gpu(value: Any) -> bool:
 def as_array(value: Any, name: str) -> NDArray[Any]:
     """Host data as an aligned array of one of qenc's dtypes, in native byte order."""
     array = _to_numpy(value, name)
+    if array.ndim == 0 and array.dtype.kind in "OSUT" and not _is_number(array[()]):
+        raise InvalidArgumentError(
+            f"{name} is a {type(value).__name__}; it must be an array of numbers{_advice(value)}"
+        )
     if array.dtype.kind in "SU":  # NumPy makes text of a whole list if one entry is text
         array = np.asarray(value, object)
     if array.dtype.kind in "OT":
+        one_column = hasattr(value, "columns") and array.shape[1:] == (1,)
         array = _from_objects(array, name, getattr(value, "columns", None))
+        if one_column and array.ndim > 2:  # a table's one column of lists
+            array = array[:, 0]
     if array.ndim > MAX_DIMS:
         raise InvalidArgumentError(f"{name} has {array.ndim} dimensions; the limit is {MAX_DIMS}")
     _refuse_mask(array.dtype, name)
@@ -62,6 +70,16 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
     if dtype == array.dtype and not any(offset % dtype.itemsize for offset in offsets):
         return array.view(dtype)  # drops an explicit "<" from the dtype
     return array.astype(dtype, order="C")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Number | np.bool_)
+
+
+def _advice(value: object) -> str:
+    if isinstance(value, str | os.PathLike):
+        return "; qenc.read(path) gives a file's"
+    return "; pass its toarray()" if hasattr(value, "toarray") else ""
 
 
 def _refuse_mask(dtype: object, name: str) -> None:
@@ -74,8 +92,7 @@ def _to_numpy(value: Any, name: str) -> NDArray[Any]:
         raise InvalidArgumentError(f"{name} is None; it must be an array of numbers")
     if is_torch(value):
         value = _plain_torch(value, name)
-    elif hasattr(value, "mask") and np.ma.isMaskedArray(value) and value.mask.any():
-        row = np.argwhere(np.atleast_2d(value.mask))[0, 0]
+    elif (row := _masked_row(value)) is not None:
         raise InvalidArgumentError(f"{name}: row {row} has a masked value; use filled() first")
     try:
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
@@ -84,6 +101,15 @@ def _to_numpy(value: Any, name: str) -> NDArray[Any]:
     except (TypeError, ValueError, RuntimeError) as error:
         why = _ragged_row(value) or error
         raise InvalidArgumentError(f"{name} is not a rectangular array of numbers: {why}") from None
+
+
+def _masked_row(value: Any) -> int | None:
+    """NumPy's conversions drop a mask, and with it the fact that a value is missing."""
+    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
+        return next((i for i, row in enumerate(value) if _masked_row(row) is not None), None)
+    if hasattr(value, "mask") and np.ma.isMaskedArray(value) and value.mask.any():
+        return int(np.argwhere(np.atleast_2d(value.mask))[0, 0])
+    return None
 
 
 def _ragged_row(rows: Any) -> str | None:
@@ -124,7 +150,7 @@ def _from_objects(array: NDArray[Any], name: str, columns: Any) -> NDArray[Any]:
         return values
     cells = np.atleast_2d(array if array.shape == values.shape else values)
     for place, cell in np.ndenumerate(cells):
-        if not isinstance(cell, numbers.Number | np.bool_):
+        if not _is_number(cell):
             column = place[1] if columns is None else repr(columns[place[1]])
             raise InvalidArgumentError(
                 f"{name}: row {place[0]} has {cell!r:.60} in column {column}; it must be a number"
@@ -154,6 +180,14 @@ def dtype_name(dtype: Any) -> Any:
         return np.dtype(dtype).name
     except (TypeError, ValueError, SyntaxError):
         return str(dtype).removeprefix("torch.")
+
+
+def checked_integer(name: str, value: Any, least: int, bits: int | None = None) -> int:
+    if not isinstance(value, numbers.Integral) or value < least:
+        raise InvalidArgumentError(f"{name} is {value!r}; it must be an integer, {least} or more")
+    if bits and int(value) >> bits:
+        raise InvalidArgumentError(f"{name} is {value}; the limit is {2**bits - 1}")
+    return int(value)
 
 
 def pack_integers(values: Any, name: str, pairs: bool = False) -> bytes | None:

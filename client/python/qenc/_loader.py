@@ -30,7 +30,7 @@ from ._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
-from ._inputs import as_array, is_torch, on_gpu
+from ._inputs import as_array, checked_integer, is_torch, on_gpu
 from ._operations import PATH_TYPES
 from ._tensor import Tensor
 
@@ -75,11 +75,16 @@ class Loader:
         reconnect_timeout: float = 30.0,
         **options: Any,
     ) -> None:
+        if not isinstance(client, Client | None):
+            raise InvalidArgumentError(f"client is {client!r:.80}; pass qenc.connect(url)")
+        if "rows" in options:
+            raise InvalidArgumentError("rows is not an option of Loader; pass data[rows]")
         self._torch = _import_torch()
-        self.batch_size = _checked("batch_size", batch_size, 1)
+        self.batch_size = checked_integer("batch_size", batch_size, 1, bits=62)
         self.rank, self.world_size = _shard(rank, world_size)
         self.client = client or default_client(_current_gpu(self._torch))
-        self._shuffle, self._seed, self._drop_last = shuffle, _checked("seed", seed, 0), drop_last
+        self._shuffle, self._drop_last = shuffle, drop_last
+        self._seed = checked_integer("seed", seed, 0)
         self._epoch = 0
         self._reconnect_timeout = reconnect_timeout
         self._data, self._labels = _open(data, encoding, labels, options)
@@ -115,7 +120,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Picks the shuffle for the iterations that follow. All ranks must pass the same number."""
-        self._epoch = _checked("epoch", epoch, 0)
+        self._epoch = checked_integer("epoch", epoch, 0)
 
     def __len__(self) -> int:
         if self._drop_last:
@@ -247,13 +252,14 @@ def _pieces(array: Any, bounds: Rows) -> Any:
 
 def _open(data: Any, encoding: str, labels: Any, options: dict[str, Any]) -> tuple[Any, Any]:
     """The features, with a row for each sample, and the labels as a host array or None."""
+    is_column = isinstance(labels, str | numbers.Integral)
     if isinstance(data, PATH_TYPES):
         reading = _files.take_options(options)
-        if isinstance(labels, str | int):
+        if is_column:
             column, labels = labels, _files.read_labels(data, labels, reading)
             reading["exclude"] = [*as_list(reading.get("exclude"), "exclude"), column]
         data = _files.open_array(data, reading)
-    elif isinstance(labels, str):
+    elif is_column:
         if labels not in getattr(data, "columns", ()):
             raise InvalidArgumentError(f"labels is {labels!r}, and data has no such column")
         data, labels = data.drop(columns=labels), data[labels]
@@ -276,19 +282,18 @@ def _host_labels(labels: Any) -> NDArray[Any]:
         labels = labels.detach().cpu()
     elif on_gpu(labels) and hasattr(labels, "get"):
         labels = labels.get()
-    array = np.asarray(labels)
+    if isinstance(labels, os.PathLike):
+        raise InvalidArgumentError("labels is a path; it must be an array or a column of data")
+    try:
+        array = np.asarray(labels)
+    except ValueError as error:
+        raise InvalidArgumentError(f"labels is not a rectangular array: {error}") from None
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _room_bytes(info: dict[str, Any]) -> int:
     free: int = info["pool_size_bytes"] - info["pool_used_bytes"]
     return min(free, info["client_quota_bytes"] or free)
-
-
-def _checked(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, numbers.Integral) or value < least:
-        raise InvalidArgumentError(f"{name} is {value!r}; it must be an integer, {least} or more")
-    return int(value)
 
 
 def _shard(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -299,8 +304,8 @@ def _shard(rank: int | None, world_size: int | None) -> tuple[int, int]:
         launched = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if rank is None:
         rank = 0 if world_size == 1 else launched[0]
-    rank = _checked("rank", rank, 0)
-    world_size = _checked("world_size", launched[1] if world_size is None else world_size, 1)
+    rank = checked_integer("rank", rank, 0)
+    world_size = checked_integer("world_size", launched[1] if world_size is None else world_size, 1)
     if rank >= world_size:
         raise InvalidArgumentError(f"rank is {rank}; it must be below world_size, {world_size}")
     return rank, world_size
