@@ -119,6 +119,13 @@ def test_unusable_labels_get_advice_that_works(embedded, tmp_path, name, kinds):
     assert rows_of(loader, np.array([[3, 4], [5, 12]])) == [[0, 1]]
 
 
+def test_a_batch_may_be_changed_in_place(embedded):
+    weight = torch.ones((), requires_grad=True)
+    loader = loader_of(embedded, dtype="float32")
+    sum(states.mul_(weight).square().sum() for states, _ in loader).backward()
+    assert_close(weight.grad, 2 * len(X), 1e-3)
+
+
 def test_without_pytorch_it_yields_numpy_arrays(client, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     batches = list(qenc.Loader([0, 3, 1], "basis", 2, client=client, qubits=2))

@@ -246,7 +246,9 @@ def _mapped(states: Tensor) -> Tensor:
 
 def _pieces(array: Any, bounds: Rows) -> Any:
     if is_torch(array):
-        return array.split(np.diff(bounds).tolist())
+        # To autograd these are tensors of their own, so one may be changed in place. That is
+        # unsafe only if the whole is used again.
+        return array.unsafe_split_with_sizes(np.diff(bounds).tolist())
     return [array[start:stop] for start, stop in itertools.pairwise(bounds)]
 
 
