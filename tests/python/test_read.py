@@ -163,6 +163,10 @@ def test_nulls(tmp_path, columns, row, zeroed):
         ({"x": [[1, 2]], "label": [3]}, r"columns=\['x'\]"),
         ({"a": [1], "kind": ["cat"]}, r"exclude=\['kind'\]"),
         ({"x": pa.array([None], pa.list_(pa.int8()))}, "every row is null"),
+        (
+            {"x": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 3)).swapaxes(1, 2))},
+            "in C order",
+        ),
         ({"a": pa.array([], pa.int8())}, "no data"),
     ],
 )

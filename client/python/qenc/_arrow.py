@@ -110,6 +110,13 @@ class _Table:
 
     def convert(self, batch: Any) -> Iterator[NDArray[Any]]:
         names = batch.schema.names
+        for field in batch.schema:
+            axes = getattr(field.type, "permutation", None)
+            if axes and axes != sorted(axes):
+                raise InvalidArgumentError(
+                    f"{self.name}: column {field.name!r} holds tensors with their axes permuted "
+                    f"as {axes}; save them in C order"
+                )
         columns = [getattr(column, "storage", column) for column in batch.columns]
         lists = [n for n, c in zip(names, columns, strict=True) if hasattr(c, "value_lengths")]
         if not lists:
