@@ -32,6 +32,8 @@ if(QENC_SANITIZE)
 endif()
 
 if(QENC_CUDA AND NOT QENC_SANITIZE)
+  # NVIDIA's packages leave nvcc off the path, and pip would hide that the GPU was left out.
+  set(ENV{PATH} "$ENV{PATH}:/usr/local/cuda/bin")
   include(CheckLanguage)
   check_language(CUDA)
 endif()
