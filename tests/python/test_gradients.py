@@ -47,6 +47,15 @@ def test_gradcheck_of_real_states(embedded, encoding):
     assert torch.autograd.gradcheck(module, features(3))
 
 
+def test_a_second_derivative_is_an_error_and_not_zero(embedded):
+    module = qenc.torch.Encode("angle", client=embedded)
+    x = features(1)
+    [slope] = torch.autograd.grad(module(x).real.sum(), x, create_graph=True)
+    torch.testing.assert_close(slope, x.cos() - x.sin())
+    with pytest.raises(qenc.UnimplementedError, match="no second derivative"):
+        torch.autograd.functional.hessian(lambda x: module(x).real.sum(), x)
+
+
 def test_equals_pennylanes_backpropagation(embedded):
     qml = pytest.importorskip("pennylane")
 

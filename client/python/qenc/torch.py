@@ -1,9 +1,9 @@
 """An encoding as a PyTorch layer that gradients pass through."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 from ._client import Client, default_client
-from ._errors import InvalidArgumentError, import_extra
+from ._errors import InvalidArgumentError, UnimplementedError, import_extra
 
 __all__ = ["Encode"]
 
@@ -18,12 +18,22 @@ class _Encode(torch.autograd.Function):  # type: ignore[name-defined, misc]
         return _beside(x, client.encode, x, **options)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, grad: Any) -> tuple[Any, None, None]:
         [x] = context.saved_tensors
-        options = context.options | {"dtype": None}
-        gradient = _beside(x, context.client.encode_grad, x, grad, **options)
-        return gradient.reshape(x.shape).to(x.dtype), None, None
+        return _EncodeGrad.apply(x, grad, context.client, context.options), None, None
+
+
+class _EncodeGrad(torch.autograd.Function):  # type: ignore[name-defined, misc]
+    """Stays in the graph to refuse: under once_differentiable, a Hessian comes out as zeros."""
+
+    @staticmethod
+    def forward(context: Any, x: Any, grad: Any, client: Client, options: dict[str, Any]) -> Any:
+        gradient = _beside(x, client.encode_grad, x, grad, **options | {"dtype": None})
+        return gradient.reshape(x.shape).to(x.dtype)
+
+    @staticmethod
+    def backward(context: Any, grad: Any) -> NoReturn:
+        raise UnimplementedError("Encode has no second derivative")
 
 
 def _beside(x: Any, operation: Any, *operands: Any, **options: Any) -> Any:
