@@ -166,3 +166,12 @@ def test_bad_input_is_refused_with_its_cause(client, method, arguments, cause):
         with pytest.raises(qenc.InvalidArgumentError, match=cause):
             getattr(client, method)(first, *arguments[1:])
     assert np.array_equal(held.numpy(), arguments[0])
+
+
+def test_a_result_converts_and_compares_by_value(client):
+    errors = client.hamming(np.int8(-1), np.int8(0))
+    assert (int(errors), float(errors)) == (8, 8.0)
+    assert errors == 8
+    assert errors != 7
+    assert not client.hamming([[5]], [[5]], axes=1)
+    assert errors in {errors}

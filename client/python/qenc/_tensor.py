@@ -93,6 +93,25 @@ class Tensor(_core.Tensor):
             raise TypeError("a 0-D tensor has no length")
         return self.shape[0]
 
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __eq__(self, other: object) -> Any:
+        """Compares values as NumPy does, so that `hamming(a, b) == 0` means what it says."""
+        return self.numpy() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.numpy() != other
+
+    def __hash__(self) -> int:
+        return id(self)
+
     def __enter__(self) -> Self:
         return self
 
