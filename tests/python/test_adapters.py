@@ -68,3 +68,12 @@ def test_a_search_varies_the_kernel(embedded):
     search.fit(x, x[:, 0] > 0)
     assert search.best_params_ == {"kernel__encoding": "phase"}
     assert pickle.loads(pickle.dumps(search.best_estimator_)).score(x, x[:, 0] > 0) > 0.9
+
+
+def test_a_fidelity_kernel_serves_estimators_that_pass_pairs_of_samples(embedded):
+    pairwise = pytest.importorskip("sklearn.metrics.pairwise")
+    kernel = qenc.sklearn.FidelityKernel("angle", client=embedded)
+    x = np.array([[0, 0], [0.5, 0], [1, 0]])
+    got = pairwise.pairwise_kernels(x, metric=kernel)
+    np.testing.assert_allclose(got, np.cos(x[:, :1] - x[:, 0]) ** 2, rtol=1e-14)
+    assert kernel(x[:1], x[:1]).shape == (1, 1)

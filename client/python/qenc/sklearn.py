@@ -13,7 +13,8 @@ __all__ = ["FidelityKernel"]
 class FidelityKernel:
     """Gives the matrix |<psi(x_i)|psi(y_j)>|^2. The options are those of `Client.kernel`.
 
-    Searches can vary the encoding and any option, as in {"kernel__reps": [1, 2]}.
+    Two 1-D samples give one number. Searches can vary the encoding and any option, as in
+    {"kernel__reps": [1, 2]}.
     """
 
     def __init__(
@@ -27,7 +28,10 @@ class FidelityKernel:
         # fit() passes the same array twice: that is half the work, and exactly symmetric.
         with client.kernel(x, None if y is x else y, **options) as matrix:
             # scikit-learn may keep the array for long, so it should not hold the daemon's memory.
-            return np.array(matrix)
+            values = np.array(matrix)
+        # KernelRidge and KernelPCA pass one pair of samples at a time, and want a number.
+        is_pair = values.size == 1 and np.ndim(x) == np.ndim(y) == 1
+        return values.reshape(()) if is_pair else values
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return dict(self._params)
