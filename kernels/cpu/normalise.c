@@ -10,8 +10,11 @@
 
 #define CHUNK 1024 /* numbers widened at a time */
 #define MAX_GROUP 16
+#define MAX_SHORT_ROW (CHUNK / MAX_GROUP) /* numbers, with the padding */
 #define MAX_PARTS 256
 #define MIN_PART (16 * CHUNK)
+#define MIN_SUM 0x1p-900 /* of squares, well inside double's range */
+#define MAX_SUM 0x1p900
 #define ROW_COST_BYTES 256
 #define PREFETCH_BYTES 1024
 #define MAX_PREFETCHED_ROW_BYTES (4 * (int64_t)QENC_MIB)
@@ -147,12 +150,13 @@ QENC_ALWAYS_INLINE void write_four(char *to, lanes v, bool single, bool spread, 
     }
 }
 
-/* The 1 to 3 numbers that end a row, from `position`, filled up with the padding. */
-QENC_ALWAYS_INLINE lanes load_edge(const norm_job *job, int64_t position, lanes pad) {
-    const int64_t left = job->count % 4;
-    const bool single = is_single(job->x.dtype);
-    double buffer[4];
-    const void *numbers = fetch(job, position, left, buffer);
+QENC_ALWAYS_INLINE lanes pad_lanes(const norm_job *job) {
+    const double second = qenc_dtype_is_complex(job->x.dtype) ? 0 : job->pad;
+    return (lanes){job->pad, second, job->pad, second};
+}
+
+/* The 1 to 3 numbers that end a row, filled up with the padding. */
+QENC_ALWAYS_INLINE lanes fill_edge(const void *numbers, int64_t left, lanes pad, bool single) {
     return (lanes){load_one(numbers, 0, single), left > 1 ? load_one(numbers, 1, single) : pad[1],
                    left > 2 ? load_one(numbers, 2, single) : pad[2], pad[3]};
 }
@@ -176,10 +180,11 @@ QENC_ALWAYS_INLINE void write_range(const norm_job *job, int64_t row, double ran
             write_four(out + i * bytes, v, single, spread, job->bypass);
         }
     }
-    const double second = qenc_dtype_is_complex(job->x.dtype) ? 0 : job->pad;
-    const lanes pad = {job->pad, second, job->pad, second};
+    const lanes pad = pad_lanes(job);
     if (i < stop && i < job->count) {
-        const lanes v = load_edge(job, start + i, pad) * range * inverse;
+        const int64_t left = job->count % 4;
+        const lanes v = fill_edge(fetch(job, start + i, left, buffer), left, pad, from_single) *
+                        range * inverse;
         if (job->padded < 4) {
             write_four((char *)buffer, v, single, spread, false);
             memcpy(out, buffer, (size_t)(2 * bytes));
@@ -241,7 +246,7 @@ static void sum_squares(const norm_group *group, bool shared) {
 static bool adjust_ranges(norm_group *group) {
     bool adjusted = false;
     for (int r = 0; r < group->rows; r++) {
-        if (group->sums[r] < 0x1p-900 || group->sums[r] > 0x1p900) {
+        if (group->sums[r] < MIN_SUM || group->sums[r] > MAX_SUM) {
             group->ranges[r] = group->sums[r] < 1 ? 0x1p600 : 0x1p-600;
             adjusted = true;
         }
@@ -292,6 +297,107 @@ static void run_rows(const void *context, int64_t first, int64_t end) {
     }
 }
 
+/* A short row is whole vectors, then this one, then vectors of padding. */
+QENC_ALWAYS_INLINE lanes short_edge(const norm_job *job, const char *numbers, bool from_single) {
+    const char *rest = numbers + (job->count & -4) * (from_single ? 4 : 8);
+    return job->count & 3 ? fill_edge(rest, job->count & 3, pad_lanes(job), from_single)
+                          : pad_lanes(job);
+}
+
+/* The sums of squares of four short rows. If there are fewer, the last is repeated. */
+QENC_ALWAYS_INLINE lanes sum_short_rows(const norm_job *job, const char *numbers, int64_t rows,
+                                        bool from_single) {
+    const lanes pad = pad_lanes(job);
+    const lanes padding = pad * (double)((job->padded - job->count) >> 2) * pad;
+    lanes squares[4];
+    const char *starts[4];
+    for (int r = 0; r < 4; r++) {
+        starts[r] = numbers + QENC_MIN(r, rows - 1) * job->count * (from_single ? 4 : 8);
+        squares[r] = padding;
+    }
+    for (int64_t i = 0; i < (job->count & -4); i += 4) {
+        for (int r = 0; r < 4; r++) {
+            const lanes v = load_four(starts[r], i, from_single);
+            squares[r] += v * v;
+        }
+    }
+    for (int r = 0; job->count & 3 && r < 4; r++) {
+        const lanes v = short_edge(job, starts[r], from_single);
+        squares[r] += v * v;
+    }
+    const lanes low = __builtin_shufflevector(squares[0], squares[1], 0, 4, 2, 6) +
+                      __builtin_shufflevector(squares[0], squares[1], 1, 5, 3, 7);
+    const lanes high = __builtin_shufflevector(squares[2], squares[3], 0, 4, 2, 6) +
+                       __builtin_shufflevector(squares[2], squares[3], 1, 5, 3, 7);
+    return __builtin_shufflevector(low, high, 0, 1, 4, 5) +
+           __builtin_shufflevector(low, high, 2, 3, 6, 7);
+}
+
+QENC_ALWAYS_INLINE void write_short_row(const norm_job *job, int64_t row, const char *numbers,
+                                        double inverse, bool from_single, bool single,
+                                        bool spread) {
+    const int64_t bytes = (single ? 4 : 8) * (spread ? 2 : 1);
+    char *out = (char *)job->out.data + row * job->padded * bytes;
+    int64_t i = 0;
+    for (; i < (job->count & -4); i += 4) {
+        __builtin_prefetch(
+            (void *)((uintptr_t)numbers + i * (from_single ? 4 : 8) + job->prefetch_bytes));
+        write_four(out + i * bytes, load_four(numbers, i, from_single) * inverse, single, spread,
+                   job->bypass);
+    }
+    for (lanes v = short_edge(job, numbers, from_single); i < job->padded; i += 4) {
+        write_four(out + i * bytes, v * inverse, single, spread, job->bypass);
+        v = pad_lanes(job);
+    }
+}
+
+/* Four rows share one square root and division. A row that needs a range goes the long way. */
+QENC_ALWAYS_INLINE void write_short_rows(const norm_job *shared, int64_t first, int64_t end,
+                                         bool from_single, bool single, bool spread) {
+    const norm_job job = *shared;
+    const int64_t row_bytes = job.count * (from_single ? 4 : 8);
+    double buffer[CHUNK], sums[MAX_GROUP], inverses[MAX_GROUP];
+    for (int64_t row = first; row < end; row += MAX_GROUP) {
+        const int64_t rows = QENC_MIN(MAX_GROUP, end - row);
+        const char *numbers = fetch(&job, row * job.count, rows * job.count, buffer);
+        for (int r = 0; r < rows; r += 4) {
+            const lanes v = sum_short_rows(&job, numbers + r * row_bytes, rows - r, from_single);
+            lanes_store(sums + r, v);
+            lanes_store(inverses + r, 1 / (lanes){sqrt(v[0]), sqrt(v[1]), sqrt(v[2]), sqrt(v[3])});
+        }
+        for (int r = 0; r < rows; r++, numbers += row_bytes) {
+            if (sums[r] >= MIN_SUM && sums[r] <= MAX_SUM) {
+                write_short_row(&job, row + r, numbers, inverses[r], from_single, single, spread);
+            } else {
+                run_group(shared, row + r, 1, false);
+            }
+        }
+    }
+}
+
+QENC_ALWAYS_INLINE void write_short_rows_from(const norm_job *job, int64_t first, int64_t end,
+                                              bool from_single) {
+    const bool single = is_single(job->out.dtype);
+    const bool spread = job->out_number_bytes == (single ? 8 : 16);
+    if (single && spread) {
+        write_short_rows(job, first, end, from_single, true, true);
+    } else if (spread) {
+        write_short_rows(job, first, end, from_single, false, true);
+    } else {
+        write_short_rows(job, first, end, from_single, single, false);
+    }
+}
+
+QENC_CPU_CLONES
+static void run_short_rows(const void *context, int64_t first, int64_t end) {
+    const norm_job *job = context;
+    if (is_single(job->x.dtype)) {
+        write_short_rows_from(job, first, end, true);
+    } else {
+        write_short_rows_from(job, first, end, false);
+    }
+}
+
 static qenc_status run(qenc_stream *stream, const qenc_task *task, bool writes_states) {
     const qenc_view *x = &task->in[0];
     const qenc_view *out = &task->out[0];
@@ -319,7 +425,8 @@ static qenc_status run(qenc_stream *stream, const qenc_task *task, bool writes_s
             run_group(&job, row, 1, true);
         }
     } else {
-        qenc_cpu_share(run_rows, &job, rows,
+        const bool is_short = writes_states && job.padded >= 4 && job.padded <= MAX_SHORT_ROW;
+        qenc_cpu_share(is_short ? run_short_rows : run_rows, &job, rows,
                        qenc_view_bytes(x) + qenc_view_bytes(out) + (uint64_t)rows * ROW_COST_BYTES);
     }
     return QENC_OK;

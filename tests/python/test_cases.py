@@ -98,3 +98,14 @@ def test_the_kernel_conjugates(client):
 def test_the_gradient_of_amplitude(client):
     gradient = client.encode_grad([[3.0, 4], [1, 0]], [[1 + 0j, 0], [1, 0]], "amplitude")
     assert_close(gradient, [[0.128, -0.096], [0, 0]])
+
+
+@pytest.mark.parametrize("width", [3, 4, 14, 64])
+def test_rows_out_of_range_among_ordinary_ones(embedded, width):
+    x = np.random.default_rng(width).normal(size=(37, width))
+    scaled = x * np.resize([1, 1, 1e200, 1, 1e-200], (37, 1))
+    together = embedded.encode(scaled, dtype="float64").numpy()
+    wanted = x / np.linalg.norm(x, axis=1, keepdims=True)
+    np.testing.assert_allclose(together[:, :width], wanted, rtol=1e-14)
+    for row, state in zip(scaled, together, strict=True):
+        assert embedded.encode(row, dtype="float64").numpy().tobytes() == state.tobytes()
