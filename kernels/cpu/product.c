@@ -25,7 +25,8 @@ typedef struct product_job {
 
 /* The qubits of a few rows, since sines are cheaper many at a time. */
 typedef struct batch {
-    int64_t first_row, end_row;
+    int rows;
+    uint8_t places[BATCH_QUBITS];       /* of each feature's qubit */
     qenc_qubit qubits[BATCH_QUBITS];    /* by row, then by index bit */
     four_floats narrowed[BATCH_QUBITS]; /* the same as floats */
 } batch;
@@ -34,40 +35,68 @@ QENC_ALWAYS_INLINE int64_t qubit_bytes(bool single) {
     return single ? 4 * sizeof(float) : 4 * sizeof(double);
 }
 
-QENC_ALWAYS_INLINE void load_batch(const product_job *job, int64_t row, int64_t end_row, batch *b,
+QENC_ALWAYS_INLINE lanes qubit_at(const qenc_map *map, double c, double s) {
+    const qenc_qubit q = qenc_product_qubit_at(map, c, s);
+    return (lanes){q.zero.re, q.zero.im, q.one.re, q.one.im};
+}
+
+QENC_ALWAYS_INLINE void put_qubit(batch *b, int place, lanes qubit, bool single) {
+    lanes_store(b->qubits + place, qubit);
+    if (single) {
+        b->narrowed[place] = __builtin_convertvector(qubit, four_floats);
+    }
+}
+
+/* Fills in what every batch shares: the places, and the qubits that have no feature. */
+QENC_ALWAYS_INLINE void init_batch(const product_job *job, int64_t most_rows, batch *b,
+                                   bool single) {
+    const qenc_map *map = &job->task->plan->map;
+    const int stride = job->qubit_stride;
+    const int width = (int)job->task->in[0].shape[1];
+    memset(b->places, 0, sizeof b->places);
+    b->rows = (int)QENC_MIN(BATCH_QUBITS / stride, most_rows);
+    for (int r = 0; r < b->rows; r++) {
+        for (int k = 0; k < stride; k++) {
+            const int place = r * stride + (k < map->qubits ? qenc_map_bit(map, k) : k);
+            if (k < width) {
+                b->places[r * width + k] = (uint8_t)place;
+            } else {
+                put_qubit(b, place, k < map->qubits ? qubit_at(map, 1, 0) : (lanes){1}, single);
+            }
+        }
+    }
+}
+
+QENC_ALWAYS_INLINE void load_batch(const product_job *job, int64_t row, int rows, batch *b,
                                    bool single) {
     const qenc_map *map = &job->task->plan->map;
     const qenc_view *x = &job->task->in[0];
-    const int stride = job->qubit_stride;
     const int width = (int)x->shape[1];
-    const int rows = (int)QENC_MIN(BATCH_QUBITS / stride, end_row - row);
+    const int count = rows * width;
     double angles[BATCH_QUBITS];
     qenc_complex turns[BATCH_QUBITS];
-    qenc_cpu_widen(x->data, x->dtype, row * width, rows * width, angles);
-    for (int i = 0; i < rows * width; i++) {
+    qenc_cpu_widen(x->data, x->dtype, row * width, count, angles);
+    for (int i = 0; i < count; i++) {
         angles[i] = qenc_product_angle(map, angles[i]);
     }
-    const bool finite = qenc_cpu_cis(angles, rows * width, turns);
-    for (int i = 0; !finite && i < rows * width; i++) {
+    const bool finite = qenc_cpu_cis(angles, count, turns);
+    for (int i = 0; !finite && i < count; i++) {
         if (!isfinite(angles[i])) {
             qenc_cpu_fault(job->stream, job->task, 0, row + i / width);
         }
     }
-    for (int r = 0; r < rows; r++) {
-        for (int k = 0; k < stride; k++) {
-            const qenc_complex turn = k < width ? turns[r * width + k] : qenc_complex_of(1, 0);
-            const qenc_qubit q = k < map->qubits ? qenc_product_qubit_at(map, turn.re, turn.im)
-                                                 : qenc_qubit_of(1, 0, 0, 0);
-            const lanes v = {q.zero.re, q.zero.im, q.one.re, q.one.im};
-            const int at = r * stride + (k < map->qubits ? qenc_map_bit(map, k) : k);
-            lanes_store(b->qubits + at, v);
-            if (single) {
-                b->narrowed[at] = __builtin_convertvector(v, four_floats);
-            }
+    if (!qenc_product_is_affine(map)) {
+        for (int i = 0; i < count; i++) {
+            put_qubit(b, b->places[i], qubit_at(map, turns[i].re, turns[i].im), single);
         }
+        return;
     }
-    b->first_row = row;
-    b->end_row = row + rows;
+    const lanes fixed = qubit_at(map, 0, 0);
+    const lanes by_cosine = qubit_at(map, 1, 0) - fixed;
+    const lanes by_sine = qubit_at(map, 0, 1) - fixed;
+    for (int i = 0; i < count; i++) {
+        put_qubit(b, b->places[i], fixed + by_cosine * turns[i].re + by_sine * turns[i].im, single);
+    }
 }
 
 /* v times the complex number at `z`, which has v's precision. `turned` is v times i. */
@@ -121,9 +150,9 @@ QENC_ALWAYS_INLINE int fill_strip(lanes *strip, const char *qubits, bool single,
 
 /* Writes the strip times each of the table's numbers. */
 QENC_ALWAYS_INLINE void write_block(const product_job *job, char *out, const lanes *strip,
-                                    const lanes *table, bool single) {
+                                    const void *table, bool single) {
     const bool bypass = job->bypass;
-    const char *z = (const char *)table;
+    const char *z = table;
     lanes turned[STRIP];
     for (int i = 0; i < STRIP; i++) {
         turned[i] = lanes_times_i(strip[i], single);
@@ -171,28 +200,27 @@ QENC_ALWAYS_INLINE void write_short_row(const product_job *job, char *out, const
     }
 }
 
-QENC_ALWAYS_INLINE void write_rows(const product_job *job, int64_t first, int64_t end,
-                                   bool single) {
+/* Writes those of blocks [first, end) that lie in a batch's rows. */
+QENC_ALWAYS_INLINE void write_batch(const product_job *job, const batch *b, int64_t row, int rows,
+                                    int64_t first, int64_t end, bool single) {
     const qenc_view *states = &job->task->out[0];
+    const bool real = !qenc_dtype_is_complex(states->dtype);
     const int n = job->task->plan->map.qubits;
     const int64_t blocks = INT64_C(1) << job->block_bits;
-    const int64_t end_row = (end + blocks - 1) >> job->block_bits;
+    char *out = (char *)states->data + row * blocks * job->block_bytes;
     lanes table[(sizeof(qenc_complex) << MAX_TABLE_BITS) / LANES_BYTES];
-    batch b;
-    b.first_row = b.end_row = 0;
-    for (int64_t row = first >> job->block_bits; row < end_row; row++) {
-        if (row >= b.end_row) {
-            load_batch(job, row, end_row, &b, single);
-        }
-        const int64_t lowest = (row - b.first_row) * job->qubit_stride;
+    for (int r = 0; r < rows; r++, row++, out += blocks * job->block_bytes) {
+        const int lowest = r * job->qubit_stride;
         const char *qubits =
-            single ? (const char *)&b.narrowed[lowest] : (const char *)&b.qubits[lowest];
-        char *out = (char *)states->data + row * blocks * job->block_bytes;
+            single ? (const char *)&b->narrowed[lowest] : (const char *)&b->qubits[lowest];
         lanes strip[STRIP];
-        qubits += fill_strip(strip, qubits, single, !qenc_dtype_is_complex(states->dtype)) *
-                  qubit_bytes(single);
+        qubits += fill_strip(strip, qubits, single, real) * qubit_bytes(single);
         if (job->table_bits == 0) {
             write_short_row(job, out, strip);
+            continue;
+        }
+        if (job->table_bits == 1) { /* a qubit is its own table */
+            write_block(job, out, strip, qubits, single);
             continue;
         }
         for (int k = fill_strip(table, qubits, single, false); k < job->table_bits; k++) {
@@ -201,10 +229,24 @@ QENC_ALWAYS_INLINE void write_rows(const product_job *job, int64_t first, int64_
         if (blocks == 1) {
             write_block(job, out, strip, table, single);
         } else {
-            write_row(job, out, strip, table, b.qubits + lowest + n - job->block_bits,
+            write_row(job, out, strip, table, b->qubits + lowest + n - job->block_bits,
                       QENC_MAX(first - row * blocks, 0), QENC_MIN(end - row * blocks, blocks),
                       single);
         }
+    }
+}
+
+QENC_ALWAYS_INLINE void write_rows(const product_job *shared, int64_t first, int64_t end,
+                                   bool single) {
+    const product_job job = *shared; /* a copy, which no store to the output can change */
+    const int64_t first_row = first >> job.block_bits;
+    const int64_t end_row = ((end - 1) >> job.block_bits) + 1;
+    batch b;
+    init_batch(&job, end_row - first_row, &b, single);
+    for (int64_t row = first_row; row < end_row; row += b.rows) {
+        const int rows = (int)QENC_MIN(b.rows, end_row - row);
+        load_batch(&job, row, rows, &b, single);
+        write_batch(&job, &b, row, rows, first, end, single);
     }
 }
 
@@ -229,7 +271,7 @@ static qenc_status product(qenc_stream *stream, const qenc_task *task, qenc_erro
     const int rest = QENC_MAX(n - strip_bits, 0);
     job.table_bits = QENC_MIN(rest, MAX_TABLE_BITS);
     job.block_bits = rest - job.table_bits;
-    job.qubit_stride = QENC_MAX(n, strip_bits + (rest ? 4 : 0));
+    job.qubit_stride = QENC_MAX(n, strip_bits + (rest > 1 ? 4 : rest));
     job.block_bytes = (int64_t)element_bytes << (n - job.block_bits);
     job.bypass = lanes_should_bypass(out->data, bytes);
     qenc_cpu_share(write_blocks, &job, out->shape[0] << job.block_bits,

@@ -64,6 +64,12 @@ QENC_INLINE qenc_qubit qenc_product_qubit_at(const qenc_map *map, double c, doub
     }
 }
 
+/* Whether qenc_product_qubit_at is a + b c + d s, which a back end may then use in its place. */
+QENC_INLINE bool qenc_product_is_affine(const qenc_map *map) {
+    return map->encoding == QENC_ANGLE || map->encoding == QENC_PHASE ||
+           map->encoding == QENC_IQP_Z || map->encoding == QENC_PENNYLANE_ANGLE;
+}
+
 /* The state of the qubit whose feature is `x`. A qubit past the row's width has x = 0. */
 QENC_INLINE qenc_qubit qenc_product_qubit(const qenc_map *map, double x) {
     const double angle = qenc_product_angle(map, x);
