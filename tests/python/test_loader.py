@@ -146,6 +146,7 @@ def test_a_bad_row_is_named_by_its_place_in_the_data(embedded, resident):
     [
         ({"batch_size": 0}, "batch_size is 0"),
         ({"rank": 2, "world_size": 2}, "rank is 2"),
+        ({"world_size": 4}, "rank is missing"),
         ({"labels": [1, 2]}, r"labels has shape \[2\]; data has 103 rows"),
         ({"labels": "kind"}, "no such column"),
         ({"labels": [[1], [1, 2]]}, "labels is not a rectangular"),

@@ -303,8 +303,10 @@ def _shard(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if group and group.is_available() and group.is_initialized():
         launched = group.get_rank(), group.get_world_size()
     else:
-        launched = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        launched = int(os.environ.get("RANK") or 0), int(os.environ.get("WORLD_SIZE") or 1)
     if rank is None:
+        if world_size not in (None, 1) and launched[1] == 1 and not os.environ.get("RANK"):
+            raise InvalidArgumentError(f"world_size is {world_size!r}, but rank is missing")
         rank = 0 if world_size == 1 else launched[0]
     rank = checked_integer("rank", rank, 0)
     world_size = checked_integer("world_size", launched[1] if world_size is None else world_size, 1)
