@@ -4,6 +4,7 @@
 #include "log.h"
 #include "pipe.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -208,7 +209,11 @@ static void reap(uv_async_t *handle) {
             destroy(c);
         }
     }
+    const bool alone = LIST_EMPTY(&transport->open);
     pthread_mutex_unlock(&transport->lock);
+    if (alone) {
+        malloc_trim(0); /* or the heap stays as large as its busiest moment made it */
+    }
 }
 
 void qenc_transport_accept(void *context, nng_stream *stream, bool is_ipc) {

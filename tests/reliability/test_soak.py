@@ -6,9 +6,7 @@ import sys
 from pathlib import Path
 
 
-def test_a_short_soak(monkeypatch):
-    # Or glibc keeps freed frames in each thread's heap, and more cores mean more threads.
-    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "131072")
+def test_a_short_soak():
     command = [sys.executable, Path(__file__).with_name("soak.py"), "--seconds=6", "--seed=1"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=180)
     assert done.returncode == 0, done.stdout + done.stderr
