@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 import tempfile
 
@@ -16,6 +17,8 @@ _runtime_folder = tempfile.TemporaryDirectory(prefix="qenc-")
 os.environ["XDG_RUNTIME_DIR"] = _runtime_folder.name
 os.environ["QENC_URL"] = "embedded"
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
