@@ -283,7 +283,7 @@ static void serve(daemon_state *d, qenc_backend_opener *open_backend) {
     qenc_log_configure((qenc_log_level)d->config.log_level, d->config.log_format == 1);
     signal(SIGPIPE, SIG_IGN);
     mallopt(M_ARENA_MAX, 1); /* malloc_trim cannot shrink the heaps of other threads */
-    struct rlimit files; /* each local client takes three descriptors */
+    struct rlimit files;     /* each local client takes three descriptors */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
