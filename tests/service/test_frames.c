@@ -18,6 +18,14 @@ static nng_socket dial(const char *url, int timeout_ms) {
     return socket;
 }
 
+static int connect_bare(void) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path, the_daemon.path, sizeof the_daemon.path);
+    const int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    cr_assert(fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
+    return fd;
+}
+
 /* Gives the reply's status and, if it has one, its first result's id. */
 static qenc_status send_bytes(nng_socket socket, const void *bytes, size_t size, uint64_t *id,
                               qenc_error *error) {
@@ -108,10 +116,16 @@ CPU_TEST(frames, malformed_ones_get_a_message) {
         QENC_INVALID_ARGUMENT, "payload is 8388609 bytes; the limit is 8388608");
     nng_close(socket);
 
-    const nng_socket cut_off = dial(the_daemon.url, 300);
-    cr_assert(send_request(cut_off, 0, METHOD(ENCODE), encode, 33 * QENC_MIB, NULL, NULL) ==
-              QENC_UNAVAILABLE);
-    nng_close(cut_off);
+    /* By hand, since an nng socket that is cut off in mid-message may never close. */
+    static const char huge[] = "\0SP\0\0\x30\0\0"       /* the greeting */
+                               "\1\0\0\0\0\x02\x10\0\0" /* a message of 33 MiB */
+                               "\x80\0\0\1";
+    const int cut_off = connect_bare();
+    cr_assert(write(cut_off, huge, sizeof huge - 1) == sizeof huge - 1);
+    for (char greeting[8]; read(cut_off, greeting, sizeof greeting) > 0;) {
+    }
+    close(cut_off);
+    assert_eventually(strstr(daemon_log(), "a frame of more than 32 MiB"));
     qenc_client *client = connect_by(IPC, backend);
     assert_eventually(info_number(client, "pool_used_bytes") == 0);
     qenc_client_close(client);
@@ -210,14 +224,6 @@ CPU_TEST(frames, a_request_sent_again_takes_no_second_lease) {
     qenc_client_close(observer);
 }
 
-static void connect_and_close(void) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    memcpy(address.sun_path, the_daemon.path, sizeof the_daemon.path);
-    const int fd = socket(AF_UNIX, SOCK_STREAM, 0);
-    cr_assert(fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
-    close(fd);
-}
-
 /* The two seconds are the promise itself, not a speed target. */
 CPU_TEST(frames, new_clients_are_served_after_a_connect_and_close) {
     daemon_start(backend, NULL);
@@ -227,7 +233,7 @@ CPU_TEST(frames, new_clients_are_served_after_a_connect_and_close) {
     qenc_client *earlier = connect_by(IPC, backend);
     qenc_operand held = {.tensor = encode_ok(earlier, &x, options)};
     for (int round = 0; round < 6; round++) {
-        connect_and_close();
+        close(connect_bare());
         if (round % 2) {
             const nng_socket plain = dial(the_daemon.url, 2000);
             assert_ok(send_encode(plain, new_encode(1), NULL, &error));
