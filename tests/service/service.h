@@ -27,10 +27,6 @@
     TEST_BODY(suite, name);                                                                        \
     TEST_ON(cpu, suite, name) TEST_BODY(suite, name)
 
-#define CUDA_TEST(suite, name)                                                                     \
-    TEST_BODY(suite, name);                                                                        \
-    TEST_ON(cuda, suite, name) TEST_BODY(suite, name)
-
 #define OPTIONS(...) (&(qenc_options){.size = sizeof(qenc_options), __VA_ARGS__})
 
 /* `call` is given &error. */
