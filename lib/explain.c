@@ -10,17 +10,31 @@ static int64_t number_count(const qenc_view *values) {
     return qenc_view_elements(values) * (qenc_dtype_is_complex(values->dtype) ? 2 : 1);
 }
 
+/* Where number `index` is: in a row, or in its matrix if the entry is one or a stack of them. */
+static qenc_short_text place_text(const qenc_view *values, int64_t index) {
+    const int64_t element = qenc_dtype_is_complex(values->dtype) ? index / 2 : index;
+    qenc_short_text out;
+    if (values->ndim > 2) {
+        const int64_t *matrix = &values->shape[values->ndim - 2];
+        snprintf(out.text, sizeof out.text, "row %" PRId64 ", column %" PRId64,
+                 element / matrix[1] % matrix[0], element % matrix[1]);
+    } else {
+        snprintf(out.text, sizeof out.text, "column %" PRId64, element);
+    }
+    return out;
+}
+
 static void describe_row(const qenc_plan *plan, const qenc_view *values, char *why, size_t size) {
     const int64_t count = number_count(values);
     double largest = 0;
     for (int64_t i = 0; i < count; i++) {
         const double value = qenc_element_load(values->data, values->dtype, i);
         if (!isfinite(value)) {
-            snprintf(why, size, "has %s in column %" PRId64 "; values must be finite",
+            snprintf(why, size, "has %s in %.64s; values must be finite",
                      isnan(value) ? "NaN"
                      : value > 0  ? "inf"
                                   : "-inf",
-                     qenc_dtype_is_complex(values->dtype) ? i / 2 : i);
+                     place_text(values, i).text);
             return;
         }
         largest = fmax(largest, fabs(value));

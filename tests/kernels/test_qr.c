@@ -225,9 +225,10 @@ QR_TEST(a_value_that_is_not_finite_leaves_a_alone) {
     qenc_view_pack(&o.overwritten, after.data);
     cr_assert(tensors_identical(&after, &packed));
     assert_invalid(harness_run(QENC_OP_QR, &packed, 1, OPTIONS(), &(manner){.slice_rows = 2}),
-                   "entry 7 has inf");
+                   "entry 7 has inf in row 5, column 3;");
     const qenc_view single = MATRIX(QENC_FLOAT32, 2, 2, 1, 2, 3, NAN);
-    assert_invalid(harness_run(QENC_OP_QR, &single, 1, OPTIONS(), NULL), "row 1 has NaN");
+    assert_invalid(harness_run(QENC_OP_QR, &single, 1, OPTIONS(), NULL),
+                   "row 1 has NaN in column 1;");
 }
 
 QR_TEST(names_its_library) {
