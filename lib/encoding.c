@@ -64,20 +64,20 @@ static qenc_status look_up(qenc_map *map, const char *name, qenc_error *error) {
     return status;
 }
 
-static qenc_status check_features(qenc_map *map, qenc_view *x, qenc_error *error) {
-    if (qenc_dtype_is_complex(x->dtype)) {
+qenc_status qenc_plan_as_features(qenc_map *map, qenc_view *view, const char *field,
+                                  qenc_error *error) {
+    if (qenc_dtype_is_complex(view->dtype)) {
         map->real_states = false;
         if (map->form != QENC_FORM_NORMALISE) {
-            return qenc_invalid(error, "x is %s; %s takes real features", qenc_dtype_name(x->dtype),
-                                qenc_encoding_name(map->encoding));
+            return qenc_invalid(error, "%s is %s; %s takes real features", field,
+                                qenc_dtype_name(view->dtype), qenc_encoding_name(map->encoding));
         }
     }
-    if (map->form == QENC_FORM_ONE_HOT && x->ndim < 2) {
-        *x = (qenc_view){x->data, x->dtype, 2, {x->ndim ? x->shape[0] : 1, 1}, {x->strides[0], 1}};
+    if (map->form == QENC_FORM_ONE_HOT && view->ndim < 2) {
+        const int64_t rows = view->ndim ? view->shape[0] : 1;
+        *view = (qenc_view){view->data, view->dtype, 2, {rows, 1}, {view->strides[0], 1}};
     }
-    const qenc_status status = qenc_plan_as_batch(x, "x", error);
-    map->width = x->shape[1];
-    return status;
+    return qenc_plan_as_batch(view, field, error);
 }
 
 static int64_t widest_row(width_rule rule, int64_t qubits) {
@@ -219,7 +219,8 @@ qenc_status qenc_map_init(qenc_map *map, const qenc_options *options, qenc_view 
         status = refuse_foreign_options(&encodings[map->encoding], options, error);
     }
     if (status == QENC_OK) {
-        status = check_features(map, x, error);
+        status = qenc_plan_as_features(map, x, "x", error);
+        map->width = x->shape[1];
     }
     if (status == QENC_OK) {
         const bool stateless = closed_form && map->form == QENC_FORM_PRODUCT;

@@ -43,8 +43,7 @@ qenc_status qenc_plan_encode(qenc_plan *plan, const qenc_options *options, qenc_
 
 qenc_status qenc_plan_inv_norm(qenc_plan *plan, const qenc_options *options, qenc_error *error) {
     qenc_view *x = &plan->operands[0];
-    const bool single =
-        x->dtype == QENC_FLOAT16 || x->dtype == QENC_FLOAT32 || x->dtype == QENC_COMPLEX64;
+    const bool single = qenc_dtype_defaults_to_single(x->dtype);
     const qenc_dtype dtype = options->dtype ? options->dtype : single ? QENC_FLOAT32 : QENC_FLOAT64;
     if (dtype != QENC_FLOAT32 && dtype != QENC_FLOAT64) {
         return qenc_invalid(error, "dtype is %s; inv_norm gives float32 or float64",

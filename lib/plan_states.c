@@ -32,17 +32,15 @@ static qenc_status refuse_foreign_options(const qenc_plan *plan, const qenc_opti
     return QENC_OK;
 }
 
-static bool is_single(qenc_dtype dtype) {
-    return dtype == QENC_FLOAT16 || dtype == QENC_FLOAT32 || dtype == QENC_COMPLEX64;
-}
-
 /* The result has the dtype that was asked for, or else the precision of `like`. */
 static qenc_status add_result(qenc_plan *plan, const qenc_options *options, qenc_dtype like,
                               int ndim, const int64_t *shape, qenc_error *error) {
     const bool is_complex = qenc_dtype_is_complex(like) && plan->op == QENC_OP_ENCODE_GRAD;
     const qenc_dtype single = is_complex ? QENC_COMPLEX64 : QENC_FLOAT32;
     const qenc_dtype twice = is_complex ? QENC_COMPLEX128 : QENC_FLOAT64;
-    const qenc_dtype dtype = options->dtype ? options->dtype : is_single(like) ? single : twice;
+    const qenc_dtype dtype = options->dtype                        ? options->dtype
+                             : qenc_dtype_defaults_to_single(like) ? single
+                                                                   : twice;
     if (dtype != single && dtype != twice) {
         return qenc_invalid(error, "dtype is %s; %s gives %s or %s%s", qenc_dtype_name(dtype),
                             qenc_op_name(plan->op), qenc_dtype_name(single), qenc_dtype_name(twice),
@@ -52,17 +50,7 @@ static qenc_status add_result(qenc_plan *plan, const qenc_options *options, qenc
 }
 
 static qenc_status check_y(qenc_map *map, qenc_view *y, qenc_error *error) {
-    if (qenc_dtype_is_complex(y->dtype)) {
-        map->real_states = false;
-        if (map->form != QENC_FORM_NORMALISE) {
-            return qenc_invalid(error, "y is %s; %s takes real features", qenc_dtype_name(y->dtype),
-                                qenc_encoding_name(map->encoding));
-        }
-    }
-    if (map->form == QENC_FORM_ONE_HOT && y->ndim < 2) {
-        *y = (qenc_view){y->data, y->dtype, 2, {y->ndim ? y->shape[0] : 1, 1}, {y->strides[0], 1}};
-    }
-    const qenc_status status = qenc_plan_as_batch(y, "y", error);
+    const qenc_status status = qenc_plan_as_features(map, y, "y", error);
     if (status == QENC_OK && y->shape[1] != map->width) {
         return qenc_invalid(
             error, "y has width %" PRId64 " and x has width %" PRId64 "; they must be equal",
