@@ -54,12 +54,12 @@ typedef struct qenc_spectrum {
 QENC_INLINE double qenc_parity_slope(const qenc_map *map, qenc_spectrum spectrum, int j, int k) {
     /* NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): j and k are below map->qubits */
     const int64_t mask = INT64_C(1) << qenc_map_bit(map, j) | INT64_C(1) << qenc_map_bit(map, k);
-    const bool centred = map->encoding == QENC_PENNYLANE_IQP;
-    const double total = centred ? 0 : qenc_element_load(spectrum.data, spectrum.dtype, 0);
+    const double total =
+        qenc_layers_centred(map) ? 0 : qenc_element_load(spectrum.data, spectrum.dtype, 0);
     return (total - qenc_element_load(spectrum.data, spectrum.dtype, mask)) / 2;
 }
 
-/* dL/d(quadratic_jk) of pair number `pair`, by 2 b_j b_k = b_j + b_k - (b_j xor b_k). */
+/* dL/d(an angle on b_j b_k) for pair number `pair`, by 2 b_j b_k = b_j + b_k - (b_j xor b_k). */
 QENC_INLINE double qenc_quadratic_slope(const qenc_map *map, qenc_spectrum spectrum, int pair) {
     int j = 0;
     while (qenc_pair_index(map->qubits, j, map->qubits - 1) < pair) {
@@ -79,7 +79,7 @@ QENC_INLINE double qenc_layers_slope(const qenc_map *map, const void *x, qenc_dt
     }
     const bool qiskit = map->encoding == QENC_QISKIT_ZZ;
     double sum = qenc_parity_slope(map, spectrum, k, k) * (qiskit ? 2 : 1);
-    for (int j = 0; map->encoding != QENC_IQP && j < map->qubits; j++) {
+    for (int j = 0; qenc_layers_on_parity(map) && j < map->qubits; j++) {
         if (j != k) {
             const int pair = qenc_pair_index(map->qubits, QENC_MIN(j, k), QENC_MAX(j, k));
             const double other = qenc_element_load(x, dtype, j);
