@@ -11,10 +11,7 @@ template <typename T> constexpr int TRANSFORM_BITS = sizeof(T) == sizeof(float) 
 
 template <typename T>
 static __global__ void __launch_bounds__(THREADS) unwind_entries(qenc_unwind layer) {
-    const auto index = [&](int i) {
-        const int64_t at = ((int64_t)blockIdx.x * UNWOUND_PER_THREAD + i) * THREADS + threadIdx.x;
-        return at < layer.count ? at : -1;
-    };
+    const auto index = [&](int i) { return own_entry<UNWOUND_PER_THREAD>(i, layer.count); };
     amplitude<T> adjoint[UNWOUND_PER_THREAD];
     load_entries(adjoint, layer.adjoint, layer.adjoint_dtype, index);
 #pragma unroll

@@ -56,6 +56,12 @@ static __device__ __forceinline__ int64_t thread_index() {
     return (int64_t)blockIdx.x * THREADS + threadIdx.x;
 }
 
+/* This thread's entry `i` where each thread of the grid takes COUNT, or -1 from `end` on. */
+template <int COUNT> static __device__ __forceinline__ int64_t own_entry(int i, int64_t end) {
+    const int64_t at = ((int64_t)blockIdx.x * COUNT + i) * THREADS + threadIdx.x;
+    return at < end ? at : -1;
+}
+
 /* The whole warp must call these. */
 template <typename T> static __device__ __forceinline__ T from_lane(T value, int flipped_bits) {
     return __shfl_xor_sync(ALL_LANES, value, flipped_bits);

@@ -54,10 +54,7 @@ static batch batch_of(const qenc_task *task) {
 template <typename T>
 static __global__ void __launch_bounds__(THREADS)
     square(batch states, T *out, qenc_cuda_faults faults) {
-    const auto index = [&](int i) {
-        const int64_t at = ((int64_t)blockIdx.x * SQUARES_PER_THREAD + i) * THREADS + threadIdx.x;
-        return at < states.entries ? at : -1;
-    };
+    const auto index = [&](int i) { return own_entry<SQUARES_PER_THREAD>(i, states.entries); };
     amplitude<T> own[SQUARES_PER_THREAD];
     load_entries(own, states.data, states.dtype, index);
 #pragma unroll
