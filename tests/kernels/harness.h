@@ -2,8 +2,8 @@
  *
  *     KERNEL_TEST(cast, widens) {
  *         const qenc_view x = tensor_random(QENC_COMPLEX64, SHAPE(3, 5), -1, 1);
- *         const outcome o = harness_ok(QENC_OP_CAST, &x, 1, OPTIONS(.dtype = QENC_COMPLEX128),
- * NULL);
+ *         const qenc_options *options = OPTIONS(.dtype = QENC_COMPLEX128);
+ *         const outcome o = harness_ok(QENC_OP_CAST, &x, 1, options, NULL);
  *         ... o.results[0] ...
  *     }
  *

@@ -6,7 +6,7 @@
 
 #define QR_TEST(name)                                                                              \
     static void qr_##name##_body(void);                                                            \
-    Test(cuda_lapack_qr, name, .timeout = 300, .fini = harness_close) {                            \
+    Test(cuda_lapack_qr, name, .timeout = TEST_TIMEOUT_S, .fini = harness_close) {                 \
         harness_open("cuda", &(qenc_backend_config){.lapack_qr = true});                           \
         qr_##name##_body();                                                                        \
     }                                                                                              \
@@ -239,7 +239,7 @@ QR_TEST(names_its_library) {
 
 #define QR_OUTCOME(a, ...) harness_run(QENC_OP_QR, &(a), 1, OPTIONS(__VA_ARGS__), NULL)
 
-Test(cpu_qr, bad_requests_name_their_cause, .timeout = 300, .fini = harness_close) {
+Test(cpu_qr, bad_requests_name_their_cause, .timeout = TEST_TIMEOUT_S, .fini = harness_close) {
     harness_open("cpu", &(qenc_backend_config){0});
     const qenc_view a = tensor_zeros(QENC_FLOAT32, SHAPE(3, 3));
     const qenc_view integers = tensor_zeros(QENC_INT32, SHAPE(3, 3));

@@ -348,7 +348,8 @@ KERNEL_TEST(reductions, long_work_comes_in_steps) {
     cr_assert(wrong == 0 && o.needs.steps > 1);
 }
 
-Test(cuda_reductions, more_than_2_to_the_32_elements, .timeout = 300, .fini = harness_close) {
+Test(cuda_reductions, more_than_2_to_the_32_elements, .timeout = TEST_TIMEOUT_S,
+     .fini = harness_close) {
     harness_open("cuda", &(qenc_backend_config){0});
     const int64_t count = (INT64_C(1) << 32) + 100003;
     if (harness_small() || harness_backend()->memory_bytes < 3 * (uint64_t)count) {
@@ -378,7 +379,8 @@ KERNEL_TEST(reductions, no_axes_and_empty_results) {
 #define INDEX_OUTCOME(x, ...) harness_run(QENC_OP_INDEX_REDUCE, &(x), 1, OPTIONS(__VA_ARGS__), NULL)
 #define HAMMING_OUTCOME(a, b) harness_run(QENC_OP_HAMMING, (qenc_view[]){a, b}, 2, OPTIONS(), NULL)
 
-Test(cpu_reductions, bad_requests_name_their_cause, .timeout = 300, .fini = harness_close) {
+Test(cpu_reductions, bad_requests_name_their_cause, .timeout = TEST_TIMEOUT_S,
+     .fini = harness_close) {
     harness_open("cpu", &(qenc_backend_config){0});
     const qenc_view x = tensor_zeros(QENC_INT32, SHAPE(2, 3));
     const qenc_view empty = tensor_zeros(QENC_INT32, SHAPE(2, 0));

@@ -15,7 +15,7 @@ typedef long double complex qenc_exact;
 /* Element `index` of any view, counting in row-major order. */
 qenc_exact qenc_reference_element(const qenc_view *view, int64_t index);
 
-/* The design's bound on a row's L2 error, for states of this dtype. */
+/* The documented bound on a row's L2 error, for states of this dtype. */
 double qenc_reference_bound(qenc_dtype dtype);
 
 /* options->qubits, or else the fewest that take `width` features. */
