@@ -1,25 +1,15 @@
 /* Host memory for both back ends. */
 #include "backends.h"
 
+#include "memfd.h"
+
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Sealed, so that a client cannot shrink the file and make the daemon's next access fault. */
-static int create_memfd(uint64_t bytes) {
-    const int fd = memfd_create("qenc", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd >= 0 && (ftruncate(fd, (off_t)bytes) != 0 ||
-                    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)) {
-        close(fd);
-        return -1;
-    }
-    return fd;
-}
-
 qenc_status qenc_host_memory_create(qenc_memory *memory, bool shared, qenc_error *error) {
-    memory->fd = shared ? create_memfd(memory->bytes) : -1;
+    memory->fd = shared ? qenc_memfd_create(memory->bytes) : -1;
     memory->base = MAP_FAILED;
     if (!shared || memory->fd >= 0) {
         memory->base = mmap(NULL, memory->bytes, PROT_READ | PROT_WRITE,

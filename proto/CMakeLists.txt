@@ -17,7 +17,7 @@ add_library(qenc_nng INTERFACE)
 target_include_directories(qenc_nng SYSTEM INTERFACE ${NNG_INCLUDE_DIR})
 target_link_libraries(qenc_nng INTERFACE ${NNG_LIBRARY} Threads::Threads)
 
-add_library(qenc_stream STATIC stream/dial.c stream/pipe.c)
+add_library(qenc_stream STATIC stream/dial.c stream/mailbox.c stream/pipe.c)
 target_include_directories(qenc_stream PUBLIC stream)
 target_link_libraries(qenc_stream PUBLIC qenc_proto qenc_nng)
 

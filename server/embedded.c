@@ -46,7 +46,7 @@ qenc_status qenc_embedded_open(const char *version, const char *query, int devic
     if (!self) {
         return qenc_no_memory(error);
     }
-    *self = (embedded){.channel = {start, shut_down, destroy}};
+    *self = (embedded){.channel = {start, shut_down, destroy, NULL}};
     qenc_config config;
     qenc_backend *backend = NULL;
     qenc_status status = qenc_config_from_query(&config, device, query, error);

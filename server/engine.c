@@ -76,8 +76,7 @@ qenc_status qenc_engine_create(const qenc_config *config, qenc_backend *backend,
         status = read_tokens(engine, config->token_file, error);
     }
     if (status == QENC_OK) {
-        status = qenc_scheduler_create(&engine->pool, hooks->device_lost, hooks->context,
-                                       &engine->scheduler, error);
+        status = qenc_scheduler_create(&engine->pool, &engine->hooks, &engine->scheduler, error);
     }
     if (status != QENC_OK) {
         qenc_engine_destroy(engine);

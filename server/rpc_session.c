@@ -23,6 +23,7 @@ qenc_status qenc_rpc_hello(qenc_request *request, const void *message, qenc_erro
     } else if (tenant->peer.kind == QENC_PEER_LOCAL) {
         reply->descriptor_key =
             (ProtobufCBinaryData){QENC_DESCRIPTOR_KEY_BYTES, tenant->descriptor_key};
+        atomic_store(&tenant->wants_mailbox, hello->wants_mailbox);
     }
     return qenc_tenant_authenticate(tenant, hello->token, error);
 }

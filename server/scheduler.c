@@ -23,8 +23,7 @@
 
 struct qenc_scheduler {
     qenc_pool *pool;
-    void (*on_lost)(void *, const qenc_error *);
-    void *context;
+    const qenc_engine_hooks *hooks;
     bool may_spin;
 
     qenc_lane lanes[GPU_LANES];
@@ -35,6 +34,7 @@ struct qenc_scheduler {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     atomic_bool spinner_wanted; /* tells the spinning worker to look */
+    _Atomic uint64_t spin_until_ns;
     bool spinning, stopping, recheck;
     qenc_error lost;
     qenc_lane *free_lanes[GPU_LANES];
@@ -115,8 +115,8 @@ static void note_lost(qenc_scheduler *s, const qenc_error *cause) {
                        cause->message);
         s->recheck = true;
         wake_one(s);
-        if (s->on_lost) {
-            s->on_lost(s->context, &s->lost);
+        if (s->hooks->device_lost) {
+            s->hooks->device_lost(s->hooks->context, &s->lost);
         }
     }
 }
@@ -205,13 +205,20 @@ static bool do_something(qenc_scheduler *s) {
     return ticket != NULL;
 }
 
+static void look(const qenc_scheduler *s, bool more) {
+    if (s->hooks->look) {
+        s->hooks->look(s->hooks->context, more);
+    }
+}
+
 static void spin(qenc_scheduler *s) {
     s->spinning = true;
     atomic_store(&s->spinner_wanted, false);
     pthread_mutex_unlock(&s->lock);
-    const uint64_t until_ns = qenc_now_ns() + SPIN_NS;
-    while (!atomic_load(&s->spinner_wanted) && qenc_now_ns() < until_ns) {
+    while (!atomic_load(&s->spinner_wanted) && qenc_now_ns() < atomic_load(&s->spin_until_ns)) {
+        look(s, true);
     }
+    look(s, false);
     while (pthread_mutex_trylock(&s->lock) != 0) {
     }
     s->spinning = false;
@@ -238,6 +245,9 @@ static void *work(void *argument) {
         const bool busy = do_something(s);
         if (!busy && s->stopping) {
             break;
+        }
+        if (!busy && was_busy) {
+            atomic_store(&s->spin_until_ns, qenc_now_ns() + SPIN_NS);
         }
         if (!busy && was_busy && s->may_spin && !s->spinning) {
             spin(s);
@@ -340,17 +350,16 @@ static qenc_status start_workers(qenc_scheduler *s, qenc_error *error) {
                : qenc_fail(error, QENC_RESOURCE_EXHAUSTED, "cannot start worker threads");
 }
 
-qenc_status qenc_scheduler_create(qenc_pool *pool, void (*on_lost)(void *, const qenc_error *),
-                                  void *context, qenc_scheduler **scheduler, qenc_error *error) {
+qenc_status qenc_scheduler_create(qenc_pool *pool, const qenc_engine_hooks *hooks,
+                                  qenc_scheduler **scheduler, qenc_error *error) {
     qenc_scheduler *s = malloc(sizeof *s);
     if (!s) {
         return qenc_no_memory(error);
     }
     *s = (qenc_scheduler){
         .pool = pool,
-        .on_lost = on_lost,
-        .context = context,
-        .may_spin = qenc_has_cores_to_spin(),
+        .hooks = hooks,
+        .may_spin = qenc_may_spin(),
         .lane_count = pool->backend->is_gpu ? GPU_LANES : CPU_LANES,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
     };

@@ -2,6 +2,7 @@
 #ifndef QENC_SCHEDULER_H
 #define QENC_SCHEDULER_H
 
+#include "engine.h"
 #include "job.h"
 
 #include <stdatomic.h>
@@ -35,9 +36,10 @@ typedef struct qenc_ticket {
 
 typedef struct qenc_scheduler qenc_scheduler;
 
-/* `on_lost` is called once, if the device fails for good. From then on every job fails. */
-qenc_status qenc_scheduler_create(qenc_pool *pool, void (*on_lost)(void *, const qenc_error *),
-                                  void *context, qenc_scheduler **scheduler, qenc_error *error);
+/* Keeps `hooks`. It calls `device_lost` once, if the device fails for good. From then on every job
+ * fails. */
+qenc_status qenc_scheduler_create(qenc_pool *pool, const qenc_engine_hooks *hooks,
+                                  qenc_scheduler **scheduler, qenc_error *error);
 
 /* Waits for the chores and jobs that are queued. */
 void qenc_scheduler_destroy(qenc_scheduler *scheduler);

@@ -41,7 +41,7 @@ struct qenc_tenant {
     int process_fd; /* a pidfd, or -1 */
     qenc_account account;
     qenc_share share;
-    atomic_bool gone;
+    atomic_bool gone, wants_mailbox;
 
     uint64_t references; /* the connection's, and one for each request */
     bool over_capacity, authenticated, has_descriptor_socket;

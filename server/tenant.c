@@ -162,21 +162,40 @@ qenc_status qenc_tenant_check_place(const qenc_tenant *tenant, qenc_error *error
                : QENC_OK;
 }
 
-bool qenc_engine_attach(qenc_engine *engine, const uint8_t *key, uint32_t uid, int socket) {
-    pthread_mutex_lock(&engine->lock);
+/* With the lock held. */
+static qenc_tenant *find_unattached(const qenc_engine *engine, const uint8_t *key, uint32_t uid) {
     qenc_tenant *tenant = NULL;
     LIST_FOREACH(tenant, &engine->tenants, in_engine) {
         if (tenant->peer.kind == QENC_PEER_LOCAL && tenant->peer.uid == uid &&
             !tenant->has_descriptor_socket &&
             secrets_equal(key, QENC_DESCRIPTOR_KEY_BYTES, tenant->descriptor_key,
                           QENC_DESCRIPTOR_KEY_BYTES)) {
-            qenc_account_attach(&tenant->account, socket);
-            tenant->has_descriptor_socket = true;
-            qenc_notice_send(socket, (qenc_notice){QENC_NOTICE_ATTACHED, 0}, -1);
             break;
         }
     }
+    return tenant;
+}
+
+bool qenc_engine_attach(qenc_engine *engine, const uint8_t *key, uint32_t uid, int socket) {
+    int mailbox_fd = -1;
+    pthread_mutex_lock(&engine->lock);
+    qenc_tenant *tenant = find_unattached(engine, key, uid);
+    if (tenant && atomic_load(&tenant->wants_mailbox)) {
+        const uint32_t connection = tenant->peer.connection;
+        pthread_mutex_unlock(&engine->lock);
+        mailbox_fd = engine->hooks.open_mailbox(engine->hooks.context, connection);
+        pthread_mutex_lock(&engine->lock);
+        tenant = find_unattached(engine, key, uid); /* it may have gone meanwhile */
+    }
+    if (tenant) {
+        qenc_account_attach(&tenant->account, socket);
+        tenant->has_descriptor_socket = true;
+        qenc_notice_send(socket, (qenc_notice){QENC_NOTICE_ATTACHED, 0}, mailbox_fd);
+    }
     pthread_mutex_unlock(&engine->lock);
+    if (mailbox_fd >= 0) {
+        close(mailbox_fd);
+    }
     return tenant != NULL;
 }
 

@@ -89,6 +89,10 @@ static void *keep(void *argument) {
     qenc_link *link = k.link;
     for (;;) {
         if (atomic_load(&link->dead) && !k.has_shut_down) {
+            /* The daemon's last reply may lie in the mailbox, for the thread that is looking. */
+            while (atomic_exchange(&link->looking, true)) {
+                sched_yield();
+            }
             link->channel->shut_down(link->channel);
             k.has_shut_down = true;
         }

@@ -4,6 +4,7 @@
 #include "dial.h"
 #include "embedded_channel.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -16,7 +17,9 @@
 
 #define CONNECT_TIMEOUT_MS 10000
 
-static qenc_status read_token(const char *path, char token[static 1024], qenc_error *error) {
+static qenc_status read_token(const char *path, char token[static QENC_MAX_TOKEN_BYTES + 1],
+                              qenc_error *error) {
+    static_assert(QENC_MAX_TOKEN_BYTES == 1023, "the format below repeats it");
     FILE *file = fopen(path, "re");
     if (!file) {
         return qenc_invalid(error, "cannot read token_file %s: %s", path, strerror(errno));
@@ -27,20 +30,25 @@ static qenc_status read_token(const char *path, char token[static 1024], qenc_er
 }
 
 /* Without this socket, as where only the first one was mounted, all goes through frames. */
-static int attach(const char *path, ProtobufCBinaryData key, uint64_t deadline_ns) {
+static int attach(qenc_link *link, ProtobufCBinaryData key, uint64_t deadline_ns) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s" QENC_DESCRIPTOR_SUFFIX, path);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s" QENC_DESCRIPTOR_SUFFIX,
+             qenc_ipc_path(link->url));
     const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     struct pollfd answer = {fd, POLLIN, 0};
     qenc_notice notice = {0};
-    int none = -1;
-    if (fd >= 0 &&
-        (connect(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
-         send(fd, key.data, key.len, MSG_NOSIGNAL) <= 0 ||
-         TEMP_FAILURE_RETRY(poll(&answer, 1, (int)qenc_left_ms(deadline_ns))) != 1 ||
-         qenc_notice_receive(fd, &notice, &none) != 1 || notice.kind != QENC_NOTICE_ATTACHED)) {
+    int mailbox_fd = -1;
+    if (fd >= 0 && (connect(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+                    send(fd, key.data, key.len, MSG_NOSIGNAL) <= 0 ||
+                    TEMP_FAILURE_RETRY(poll(&answer, 1, (int)qenc_left_ms(deadline_ns))) != 1 ||
+                    qenc_notice_receive(fd, &notice, &mailbox_fd) != 1 ||
+                    notice.kind != QENC_NOTICE_ATTACHED)) {
         close(fd);
         return -1;
+    }
+    if (mailbox_fd >= 0) {
+        qenc_dial_add_mailbox(link->channel, mailbox_fd);
+        close(mailbox_fd);
     }
     return fd;
 }
@@ -57,6 +65,7 @@ static qenc_status greet(qenc_link *link, const qenc_client_options *options, ui
     Qenc__V1__HelloRequest request = QENC__V1__HELLO_REQUEST__INIT;
     request.protocol_version = QENC_PROTOCOL_VERSION;
     request.token = token;
+    request.wants_mailbox = link->may_spin;
     qenc_patience patience = link->is_embedded
                                  ? qenc_patience_of(0)
                                  : qenc_patience_from(options, qenc_left_ms(deadline_ns));
@@ -71,7 +80,7 @@ static qenc_status greet(qenc_link *link, const qenc_client_options *options, ui
         }
         int notice_fd = -1;
         if (qenc_ipc_path(link->url) && reply->descriptor_key.len > 0) {
-            notice_fd = attach(qenc_ipc_path(link->url), reply->descriptor_key, deadline_ns);
+            notice_fd = attach(link, reply->descriptor_key, deadline_ns);
         }
         pthread_mutex_lock(&link->lock);
         link->notice_fd = notice_fd;
@@ -126,7 +135,7 @@ static qenc_link *allocate(const char *url, const qenc_client_options *options) 
                                      .should_stop = options->should_stop,
                                      .should_stop_context = options->should_stop_context},
                         .is_embedded = qenc_embedded_query(url),
-                        .may_spin = qenc_has_cores_to_spin(),
+                        .may_spin = qenc_may_spin(),
                         .notice_fd = -1,
                         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};

@@ -59,6 +59,7 @@ struct qenc_link {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     atomic_bool dead;
+    atomic_bool looking; /* a thread has the channel's `look` */
     bool closed_by_client, stopping, keeper_asleep;
     qenc_gpu *gpu; /* once a tensor has been mapped */
     uint64_t last_request_id, heard_ns;

@@ -8,6 +8,8 @@
 #define ASK_TO_STOP_NS (50 * QENC_NS_PER_MS)
 /* Most small replies come sooner than a sleeping thread would wake. */
 #define SPIN_NS 300000
+/* A lone call to a GPU is waited for as CUDA waits for a kernel, since nothing hides the waking. */
+#define LONE_GPU_SPIN_NS 3000000
 /* How long a call with no timeout tries while the daemon is busy. */
 #define BUSY_LIMIT_NS (10 * QENC_NS_PER_S)
 
@@ -101,12 +103,29 @@ void qenc_rpc_start(qenc_rpc *rpc, bool may_block) {
     rpc->link->channel->start(rpc->link->channel, &rpc->exchange, may_block);
 }
 
+static void spin(qenc_rpc *rpc, uint64_t deadline_ns) {
+    qenc_link *link = rpc->link;
+    pthread_mutex_lock(&link->lock);
+    const bool is_lone = link->is_gpu && link->can_map && link->requests_in_flight == 1;
+    pthread_mutex_unlock(&link->lock);
+    const uint64_t until_ns =
+        QENC_MIN(qenc_now_ns() + (is_lone ? LONE_GPU_SPIN_NS : SPIN_NS), deadline_ns);
+    const bool looks = link->channel->look && !atomic_exchange(&link->looking, true);
+    while (!atomic_load(&rpc->done) && qenc_now_ns() < until_ns) {
+        if (looks) {
+            link->channel->look(link->channel, true);
+        }
+    }
+    if (looks) {
+        link->channel->look(link->channel, false);
+        atomic_store(&link->looking, false);
+    }
+}
+
 static qenc_status wait_until_done(qenc_rpc *rpc, qenc_patience *patience, qenc_error *error) {
     qenc_link *link = rpc->link;
     if (link->may_spin && !atomic_load(&rpc->done)) {
-        const uint64_t until_ns = qenc_now_ns() + SPIN_NS;
-        while (!atomic_load(&rpc->done) && qenc_now_ns() < until_ns) {
-        }
+        spin(rpc, patience->deadline_ns);
     }
     qenc_status status = QENC_OK;
     pthread_mutex_lock(&link->lock);

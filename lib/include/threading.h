@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 /* A condition variable whose timed waits take qenc_now_ns's times. */
 static inline void qenc_cond_init(pthread_cond_t *condition) {
@@ -34,7 +35,11 @@ static inline bool qenc_thread_start(pthread_t *thread, const char *name, void *
 }
 
 /* On a small machine, a thread that spins only takes the core of the one that it waits for. */
-static inline bool qenc_has_cores_to_spin(void) {
+static inline bool qenc_may_spin(void) {
+    const char *chosen = getenv("QENC_SPIN");
+    if (chosen && *chosen) {
+        return *chosen != '0';
+    }
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) >= 8;
 }

@@ -34,6 +34,9 @@ struct qenc_channel {
     /* Ends every exchange, and makes later ones end at once. Not to be called from `done`. */
     void (*shut_down)(qenc_channel *channel);
     void (*destroy)(qenc_channel *channel);
+    /* May be NULL. A thread that spins for a reply calls it again and again, and the last time
+     * without `more`; one thread at a time. It may call a `done`. */
+    void (*look)(qenc_channel *channel, bool more);
 };
 
 /* The one symbol of libqenc_engine.so. `query` holds qencd's options as a=b&c=d. */
@@ -45,7 +48,7 @@ typedef qenc_status qenc_embedded_opener(const char *version, const char *query,
 #define QENC_DESCRIPTOR_KEY_BYTES 16
 
 typedef enum qenc_notice_kind {
-    QENC_NOTICE_ATTACHED = 1,
+    QENC_NOTICE_ATTACHED = 1, /* with the mailbox's descriptor, if Hello asked for one */
     QENC_NOTICE_REGION_ADDED, /* with the region's descriptor, if it has one */
     QENC_NOTICE_REGION_DROPPED
 } qenc_notice_kind;

@@ -134,6 +134,14 @@ static void destroy(qenc_channel *base) {
     free(channel);
 }
 
+static void look(qenc_channel *base, bool more) {
+    qenc_pipe_look(((dialled *)base)->pipe, more);
+}
+
+void qenc_dial_add_mailbox(qenc_channel *base, int fd) {
+    qenc_pipe_add_mailbox(((dialled *)base)->pipe, fd);
+}
+
 static qenc_status tls_error(int result, const char *what, const char *file, qenc_error *error) {
     return result == 0
                ? QENC_OK
@@ -251,7 +259,7 @@ qenc_status qenc_dial(const char *url, const qenc_dial_options *options, qenc_ch
     if (!channel) {
         return qenc_no_memory(error);
     }
-    *channel = (dialled){.base = {start, shut_down, destroy},
+    *channel = (dialled){.base = {start, shut_down, destroy, look},
                          .options = *options,
                          .lock = PTHREAD_MUTEX_INITIALIZER,
                          .changed = PTHREAD_COND_INITIALIZER};

@@ -18,4 +18,7 @@ typedef struct qenc_dial_options {
 qenc_status qenc_dial(const char *url, const qenc_dial_options *options, qenc_channel **channel,
                       bool *absent, qenc_error *error);
 
+/* Maps the mailbox that the daemon has sent. The descriptor stays the caller's. */
+void qenc_dial_add_mailbox(qenc_channel *channel, int fd);
+
 #endif

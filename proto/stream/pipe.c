@@ -2,6 +2,8 @@
  * only, the byte 1; then its size in 64 bits, a tag in 32, both big-endian; then the frame. */
 #include "pipe.h"
 
+#include "mailbox.h"
+
 #include <endian.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,6 +16,8 @@ struct qenc_pipe {
     qenc_pipe_config config;
     nng_aio *reading, *writing;
     atomic_bool closed;
+    qenc_mailbox *_Atomic mailbox;
+    _Atomic uint64_t received_count;
 
     /* For the reading callback alone. A small message arrives whole in one read of the buffer. */
     bool greeted, hung_up;
@@ -25,6 +29,7 @@ struct qenc_pipe {
 
     pthread_mutex_t lock;
     bool stopped;
+    uint64_t sent_count;
     qenc_outgoing greeting;
     STAILQ_HEAD(, qenc_outgoing) outgoing; /* the first is being written */
 };
@@ -53,11 +58,16 @@ static void read_more(qenc_pipe *pipe) {
     nng_stream_recv(pipe->stream, pipe->reading);
 }
 
+static void deliver(qenc_pipe *pipe, uint32_t tag, uint8_t *frame, size_t bytes) {
+    pipe->config.hooks->received(pipe->config.context, tag, frame, bytes);
+    atomic_fetch_add(&pipe->received_count, 1);
+}
+
 static void deliver_if_whole(qenc_pipe *pipe) {
     if (pipe->frame_filled == pipe->frame_bytes) {
         uint8_t *frame = pipe->frame;
         pipe->frame = NULL;
-        pipe->config.hooks->received(pipe->config.context, pipe->tag, frame, pipe->frame_bytes);
+        deliver(pipe, pipe->tag, frame, pipe->frame_bytes);
     }
 }
 
@@ -133,6 +143,40 @@ static void on_read(void *argument) {
     }
 }
 
+void qenc_pipe_add_mailbox(qenc_pipe *pipe, int fd) {
+    atomic_store(&pipe->mailbox, qenc_mailbox_map(fd));
+}
+
+static qenc_slot *find_slot(qenc_pipe *pipe, bool of_requests) {
+    qenc_mailbox *mailbox = atomic_load(&pipe->mailbox);
+    return !mailbox ? NULL : of_requests ? &mailbox->requests : &mailbox->replies;
+}
+
+void qenc_pipe_look(qenc_pipe *pipe, bool more) {
+    qenc_slot *slot = find_slot(pipe, pipe->config.is_server);
+    if (!slot || !qenc_slot_look(slot, atomic_load(&pipe->received_count), more)) {
+        return;
+    }
+    const uint32_t tag = atomic_load(&slot->tag);
+    const size_t bytes = atomic_load(&slot->bytes);
+    const bool valid = (tag & QENC_TAG_BIT) && bytes <= sizeof slot->frame;
+    uint8_t *frame = valid ? malloc(bytes + 1) : NULL;
+    if (!frame) {
+        qenc_pipe_close(pipe, valid ? NNG_ENOMEM : NNG_EPROTO);
+        return;
+    }
+    memcpy(frame, slot->frame, bytes);
+    qenc_slot_empty(slot);
+    deliver(pipe, tag, frame, bytes);
+}
+
+/* With the lock held. */
+static bool post(qenc_pipe *pipe, const qenc_outgoing *outgoing) {
+    qenc_slot *slot = find_slot(pipe, !pipe->config.is_server);
+    const uint64_t sent = pipe->sent_count++;
+    return slot && qenc_slot_post(slot, sent, outgoing->tag, outgoing->frame, outgoing->bytes);
+}
+
 /* With the lock held, so that the stop cannot come between its check and the write. */
 static void write_more(qenc_pipe *pipe) {
     qenc_outgoing *next = STAILQ_FIRST(&pipe->outgoing);
@@ -177,15 +221,15 @@ static void on_written(void *argument) {
 static void enqueue(qenc_pipe *pipe, qenc_outgoing *outgoing) {
     outgoing->sent_bytes = 0;
     pthread_mutex_lock(&pipe->lock);
-    const bool stopped = pipe->stopped;
-    if (!stopped) {
+    const bool over = pipe->stopped || (outgoing != &pipe->greeting && post(pipe, outgoing));
+    if (!over) {
         STAILQ_INSERT_TAIL(&pipe->outgoing, outgoing, in_queue);
         if (STAILQ_FIRST(&pipe->outgoing) == outgoing) {
             write_more(pipe);
         }
     }
     pthread_mutex_unlock(&pipe->lock);
-    if (stopped && outgoing->finished) {
+    if (over && outgoing->finished) {
         outgoing->finished(outgoing);
     }
 }
@@ -249,6 +293,7 @@ void qenc_pipe_destroy(qenc_pipe *pipe) {
     nng_aio_free(pipe->reading);
     nng_aio_free(pipe->writing);
     pthread_mutex_destroy(&pipe->lock);
+    qenc_mailbox_unmap(atomic_load(&pipe->mailbox));
     free(pipe->frame);
     free(pipe);
 }

@@ -18,8 +18,8 @@ typedef struct qenc_pipe qenc_pipe;
 /* A request's tag has this bit set, and its reply has the same tag. */
 #define QENC_TAG_BIT 0x80000000U
 
-/* Called from nng's threads, but for `closed`, which also comes from qenc_pipe_close. None may
- * wait. `opened` and `closed` come at most once. */
+/* Called from nng's threads, and from qenc_pipe_look and qenc_pipe_close. None may wait. `opened`
+ * and `closed` come at most once. */
 typedef struct qenc_pipe_hooks {
     void (*opened)(void *context);
     void (*received)(void *context, uint32_t tag, uint8_t *frame, size_t bytes); /* free it */
@@ -53,6 +53,13 @@ typedef struct qenc_outgoing {
 /* Takes over the stream, even if it fails. No hook is called before the start. */
 qenc_pipe *qenc_pipe_create(nng_stream *stream, const qenc_pipe_config *config);
 void qenc_pipe_start(qenc_pipe *pipe);
+
+/* Maps the mailbox in that memfd, at most once. If that fails, everything goes over nng. */
+void qenc_pipe_add_mailbox(qenc_pipe *pipe, int fd);
+
+/* For a thread that spins: takes what has come to the mailbox. It calls this again and again, and
+ * the last time without `more`. One thread at a time, at any time before the pipe is destroyed. */
+void qenc_pipe_look(qenc_pipe *pipe, bool more);
 
 /* Thread-safe, and neither waits. */
 void qenc_pipe_send(qenc_pipe *pipe, qenc_outgoing *outgoing);

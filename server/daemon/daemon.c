@@ -105,6 +105,14 @@ static void hang_up(void *context, uint32_t connection) {
     qenc_transport_hang_up(((daemon_state *)context)->transport, connection);
 }
 
+static int open_mailbox(void *context, uint32_t connection) {
+    return qenc_transport_open_mailbox(((daemon_state *)context)->transport, connection);
+}
+
+static void look(void *context, bool more) {
+    qenc_transport_look(((daemon_state *)context)->transport, more);
+}
+
 static void on_watch(uv_timer_t *timer) {
     qenc_engine_watch(((daemon_state *)timer->loop->data)->engine);
 }
@@ -202,7 +210,7 @@ static qenc_status start_engine(daemon_state *d, qenc_backend_opener *open_backe
     }
     qenc_log(QENC_LOG_INFO, NULL, "qencd %s, back end %s: %s", qenc_version(), backend->name,
              backend->device_name);
-    const qenc_engine_hooks hooks = {hang_up, note_device_lost, d};
+    const qenc_engine_hooks hooks = {hang_up, open_mailbox, look, note_device_lost, d};
     status = qenc_engine_create(&d->config, backend, &hooks, &d->engine, error);
     atomic_store(&d->health.engine, d->engine);
     return status;

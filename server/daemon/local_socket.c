@@ -12,8 +12,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* Room for the suffixes of the files that go beside a socket. */
-#define MAX_PATH_BYTES (QENC_PATH_BYTES - 9)
+/* The descriptor socket's path must fit an address too. */
+#define MAX_PATH_BYTES (QENC_PATH_BYTES - (int)sizeof QENC_DESCRIPTOR_SUFFIX)
 
 /* Connections that have not sent their key yet. A new one displaces the oldest. */
 #define MAX_WAITING 128

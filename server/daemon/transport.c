@@ -2,6 +2,8 @@
 #include "transport.h"
 
 #include "log.h"
+#include "mailbox.h"
+#include "memfd.h"
 #include "pipe.h"
 
 #include <malloc.h>
@@ -25,9 +27,10 @@ typedef struct connection {
     qenc_pipe *pipe;
     nng_stream *stream; /* the pipe's */
     uint32_t id;
-    bool is_ipc, closed;
+    bool is_ipc, closed, has_mailbox;
     qenc_tenant *tenant;
-    uint32_t references; /* the list's, and one for each unanswered request */
+    uint32_t references; /* the list's, the looker's, and one for each unanswered request */
+    uint32_t unanswered;
     uint64_t unsent_bytes;
     LIST_ENTRY(connection) in_list;
 } connection;
@@ -42,12 +45,14 @@ struct qenc_transport {
     uv_async_t reap; /* first, so that the handle is the transport */
     qenc_engine *engine;
     uint64_t max_connections;
+    connection *looked_at; /* for the thread that looks */
 
     /* Guards the connections' fields too. Never held over a call that a pipe may call back from. */
     pthread_mutex_t lock;
     pthread_cond_t quiet;
     uint32_t last_id;
     uint64_t connection_count, call_count;
+    connection *_Atomic last_answered;    /* of the open ones with a mailbox */
     LIST_HEAD(, connection) open, closed; /* only the loop's thread takes one off for good */
 };
 
@@ -62,12 +67,23 @@ static void destroy(connection *c) {
     free(c);
 }
 
+static void release(connection *c) {
+    qenc_transport *transport = c->transport;
+    pthread_mutex_lock(&transport->lock);
+    const bool last = unreference(c);
+    pthread_mutex_unlock(&transport->lock);
+    if (last) {
+        destroy(c);
+    }
+}
+
 static void end_call(qenc_outgoing *reply) {
     call *ended = (call *)((char *)reply - offsetof(call, reply));
     connection *from = ended->from;
     qenc_transport *transport = from->transport;
     pthread_mutex_lock(&transport->lock);
     from->unsent_bytes -= reply->bytes;
+    from->unanswered--;
     const bool last = unreference(from);
     transport->call_count--;
     pthread_cond_signal(&transport->quiet);
@@ -95,6 +111,9 @@ static void send_reply(qenc_exchange *exchange) {
     answered->reply.bytes = exchange->reply_bytes;
     pthread_mutex_lock(&from->transport->lock);
     from->unsent_bytes += exchange->reply_bytes;
+    if (from->has_mailbox && !from->closed) {
+        atomic_store(&from->transport->last_answered, from);
+    }
     pthread_mutex_unlock(&from->transport->lock);
     qenc_pipe_send(from->pipe, &answered->reply);
 }
@@ -110,11 +129,12 @@ static void on_request(void *context, uint32_t tag, uint8_t *frame, size_t bytes
     }
     pthread_mutex_lock(&transport->lock);
     const bool flooding =
-        from->references > MAX_UNANSWERED || from->unsent_bytes > MAX_UNSENT_BYTES;
+        from->unanswered >= MAX_UNANSWERED || from->unsent_bytes > MAX_UNSENT_BYTES;
     /* Under the lock, so that the tenant cannot be disconnected meanwhile. */
     const bool started = fresh && from->tenant && !flooding &&
                          qenc_engine_start(from->tenant, &fresh->exchange, false);
     from->references += started;
+    from->unanswered += started;
     transport->call_count += started;
     const bool was_open = !from->closed;
     pthread_mutex_unlock(&transport->lock);
@@ -190,6 +210,9 @@ static void on_closed(void *context, int nng_result) {
         c->tenant = NULL;
     }
     c->closed = true;
+    if (atomic_load(&transport->last_answered) == c) {
+        atomic_store(&transport->last_answered, NULL);
+    }
     LIST_REMOVE(c, in_list);
     LIST_INSERT_HEAD(&transport->closed, c, in_list);
     uv_async_send(&transport->reap);
@@ -250,12 +273,7 @@ void qenc_transport_accept(void *context, nng_stream *stream, bool is_ipc) {
         return;
     }
     qenc_pipe_start(c->pipe);
-    pthread_mutex_lock(&transport->lock);
-    const bool last = unreference(c);
-    pthread_mutex_unlock(&transport->lock);
-    if (last) {
-        destroy(c);
-    }
+    release(c);
 }
 
 /* With the lock held, which it drops. */
@@ -265,16 +283,53 @@ static void hang_up(connection *c) {
     pthread_mutex_lock(&c->transport->lock);
 }
 
-void qenc_transport_hang_up(qenc_transport *transport, uint32_t id) {
-    pthread_mutex_lock(&transport->lock);
+/* With the lock held. */
+static connection *find_open(const qenc_transport *transport, uint32_t id) {
     connection *c = LIST_FIRST(&transport->open);
     while (c && c->id != id) {
         c = LIST_NEXT(c, in_list);
     }
+    return c;
+}
+
+void qenc_transport_hang_up(qenc_transport *transport, uint32_t id) {
+    pthread_mutex_lock(&transport->lock);
+    connection *c = find_open(transport, id);
     if (c) {
         hang_up(c);
     }
     pthread_mutex_unlock(&transport->lock);
+}
+
+int qenc_transport_open_mailbox(qenc_transport *transport, uint32_t id) {
+    const int fd = qenc_memfd_create(sizeof(qenc_mailbox));
+    pthread_mutex_lock(&transport->lock);
+    connection *c = find_open(transport, id);
+    if (c && fd >= 0) {
+        qenc_pipe_add_mailbox(c->pipe, fd);
+        c->has_mailbox = true;
+    }
+    pthread_mutex_unlock(&transport->lock);
+    return fd;
+}
+
+void qenc_transport_look(qenc_transport *transport, bool more) {
+    connection *c = transport->looked_at;
+    if (c) {
+        const bool stays = more && c == atomic_load(&transport->last_answered);
+        qenc_pipe_look(c->pipe, stays);
+        if (!stays) {
+            transport->looked_at = NULL;
+            release(c);
+        }
+    } else if (more && atomic_load(&transport->last_answered)) {
+        pthread_mutex_lock(&transport->lock);
+        transport->looked_at = atomic_load(&transport->last_answered);
+        if (transport->looked_at) {
+            transport->looked_at->references++;
+        }
+        pthread_mutex_unlock(&transport->lock);
+    }
 }
 
 bool qenc_transport_is_idle(qenc_transport *transport) {

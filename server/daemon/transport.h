@@ -9,7 +9,7 @@
 
 typedef struct qenc_transport qenc_transport;
 
-/* All but `accept` are for the loop's thread. */
+/* All but `accept` and `look` are for the loop's thread. */
 qenc_status qenc_transport_open(qenc_engine *engine, uint64_t max_clients, uv_loop_t *loop,
                                 qenc_transport **transport, qenc_error *error);
 
@@ -21,6 +21,13 @@ qenc_accepted qenc_transport_accept;
 void qenc_transport_close(qenc_transport *transport);
 
 void qenc_transport_hang_up(qenc_transport *transport, uint32_t connection);
+
+/* Gives the descriptor of the connection's new mailbox, for the caller to close, or -1. */
+int qenc_transport_open_mailbox(qenc_transport *transport, uint32_t connection);
+
+/* As qenc_pipe_look, for the client that was last answered: it is the likeliest to call next. It
+ * may be called until the memory goes. */
+void qenc_transport_look(qenc_transport *transport, bool more);
 
 /* Whether every request that has arrived has had its reply sent. */
 bool qenc_transport_is_idle(qenc_transport *transport);

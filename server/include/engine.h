@@ -28,10 +28,14 @@ typedef struct qenc_peer {
     uint32_t connection;        /* the transport's name for it */
 } qenc_peer;
 
-/* Either may be NULL. Neither may wait, or call the engine. */
+/* An engine with no transport leaves them NULL. None may wait. */
 typedef struct qenc_engine_hooks {
     void (*hang_up)(void *context, uint32_t connection); /* called by qenc_engine_watch */
-    void (*device_lost)(void *context, const qenc_error *cause);
+    /* Called by qenc_engine_attach. Gives a descriptor for the engine to send and close, or -1. */
+    int (*open_mailbox)(void *context, uint32_t connection);
+    /* The worker that spins calls it again and again, and the last time without `more`. */
+    void (*look)(void *context, bool more);
+    void (*device_lost)(void *context, const qenc_error *cause); /* must not call the engine */
     void *context;
 } qenc_engine_hooks;
 

@@ -71,12 +71,7 @@ def status_bytes(pid, field):
 
 
 def descriptor_count(pid):
-    """The least of a few looks, since the daemon replaces its listener all the time."""
-    counts = []
-    for _ in range(5):
-        counts.append(len(os.listdir(f"/proc/{pid}/fd")))
-        time.sleep(0.02)
-    return min(counts)
+    return len(os.listdir(f"/proc/{pid}/fd"))
 
 
 @contextlib.contextmanager

@@ -71,7 +71,7 @@ def measure_at_rest(daemon):
             shows(client, client_count=1, **dict.fromkeys(POOL, 0))
 
     finish(fork(empty_the_pool))
-    time.sleep(1.3)  # replaced listeners take a moment to close
+    time.sleep(1)  # the time in which a client that has gone is reclaimed
     pid = daemon.process.pid
     return {"descriptors": descriptor_count(pid), "resident_bytes": status_bytes(pid, "VmRSS")}
 
