@@ -18,14 +18,16 @@ _DLPACK_DEFAULT_STREAM = 1
 
 def as_operand(value: Any, name: str) -> NDArray[Any] | tuple[object, int]:
     """A plain host array, or a DLPack capsule and the CUDA stream that writes its memory."""
+    if is_torch(value) and value.is_cuda:
+        torch = sys.modules["torch"]
+        _refuse_mask(value.dtype, name)
+        value = _plain_torch(value, name)
+        # As Triton's launcher does: torch.cuda.current_stream takes longer than a kernel's launch.
+        stream = torch._C._cuda_getCurrentRawStream(value.get_device())
+        return torch.utils.dlpack.to_dlpack(value), stream
     if not on_gpu(value):
         return as_array(value, name)
     _refuse_mask(value.dtype, name)
-    if is_torch(value):
-        torch = sys.modules["torch"]
-        value = _plain_torch(value, name)
-        stream = torch.cuda.current_stream(value.device).cuda_stream
-        return torch.utils.dlpack.to_dlpack(value), stream
     if str(value.dtype) == "bool":
         value = value.astype("uint8")
     elif str(value.dtype).startswith(("bfloat", "float8", "float4")):
@@ -133,12 +135,15 @@ def _plain_torch(tensor: Any, name: str) -> Any:
             f"{name} is a {tensor.layout} {tensor.dtype} tensor on {tensor.device}; "
             "it must be dense, not quantized, and on the CPU or a CUDA device"
         )
-    tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.requires_grad or tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+    if tensor.element_size() >= 4 and tensor.dtype != torch.complex32:
+        return tensor
     if tensor.dtype == torch.bool and name != "rows":
         return tensor.view(torch.uint8)
     if tensor.dtype == torch.complex32:
         return tensor.to(torch.complex64)
-    if tensor.is_floating_point() and tensor.element_size() < 4 and tensor.dtype != torch.float16:
+    if tensor.is_floating_point() and tensor.dtype != torch.float16:
         return tensor.float()
     return tensor
 
