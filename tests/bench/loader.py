@@ -1,8 +1,9 @@
 """What the Python layer and the loader cost: python tests/bench/loader.py
 
 Reports a small call's latency and then, through a daemon and embedded, for `amplitude` batches
-from resident data: the loader's rate, what it adds to a 1 ms training step, and memory on both
-sides over a long run. Exits with 1 if a target is missed; the loader's apply to a GPU.
+from resident data: the loader's rate, what it adds to a 1 ms training step (and what a call for
+each batch adds), and memory on both sides over a long run.
+Exits with 1 if a target is missed; the loader's apply to a GPU.
 """
 
 import argparse
@@ -29,7 +30,7 @@ missed = []
 
 def report(what, value, unit, target=None, met=True):
     verdict = f"target {target}: {'met' if met else 'MISSED'}" if target else ""
-    print(f"{what:<52}{value:>14,.2f} {unit:<9}{verdict}", flush=True)
+    print(f"{what:<60}{value:>14,.2f} {unit:<9}{verdict}", flush=True)
     if target and not met:
         missed.append(what)
 
@@ -74,7 +75,16 @@ def training_step(qubits):
     return fixed, lambda states: step(states, products)
 
 
-def step_overhead(route, loader, fixed, step):
+def lock_step(client, data):
+    """Each batch by a call of its own, made when the step needs it."""
+    held, random = client.put(data), np.random.default_rng(0)
+    while True:
+        yield torch.from_dlpack(
+            client.encode(held, rows=random.integers(len(data), size=BATCH_ROWS))
+        )
+
+
+def step_overhead(route, source, count, fixed, step, target=None):
     """With the host running ahead, and waiting after each step as one that logs its loss does."""
 
     def waiting_step(states):
@@ -83,12 +93,17 @@ def step_overhead(route, loader, fixed, step):
 
     for style, run in (("queued", step), ("waited for", waiting_step)):
         pairs = [
-            (seconds_for(fixed, len(loader), run), seconds_for(loader, len(loader), run))
-            for _ in range(5)
+            (seconds_for(fixed, count, run), seconds_for(source, count, run)) for _ in range(5)
         ]
-        ms = statistics.median(alone for alone, _ in pairs) / len(loader) * 1e3
+        ms = statistics.median(alone for alone, _ in pairs) / count * 1e3
         added = statistics.median(fed / alone - 1 for alone, fed in pairs) * 100
-        report(f"{route}: added to a {ms:.2f} ms step, {style}", added, "%", "<= 6", added <= 6)
+        report(
+            f"{route}: added to a {ms:.2f} ms step, {style}",
+            added,
+            "%",
+            target and f"<= {target}",
+            target and added <= target,
+        )
 
 
 def footprint(client, pids):
@@ -133,7 +148,10 @@ def main():
                 pids = {"job": os.getpid(), "daemon": daemon.process.pid}
                 long_run(route, loader, arguments.batches, pids)
                 if training:
-                    step_overhead(route, loader, *training)
+                    step_overhead(route, loader, len(loader), *training, target=6)
+                    calls = lock_step(client, data)
+                    step_overhead(f"{route}, lock step", calls, len(loader), *training)
+                    calls.close()
     sys.exit(bool(missed))
 
 

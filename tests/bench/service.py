@@ -40,34 +40,36 @@ def check(states, x):
         raise SystemExit(f"a timed result is wrong by {error}")
 
 
-def times(call, repeats):
+def times(call, repeats, pause_s=0):
     """The seconds of each call after a warm-up, and the last one's result."""
     for _ in range(max(repeats // 10, 3)):
         result = call()
     seconds = []
     for _ in range(repeats):
+        if pause_s:
+            time.sleep(pause_s)
         start = time.perf_counter()
         result = call()
         seconds.append(time.perf_counter() - start)
     return seconds, result
 
 
-def median_s(call, x, repeats=100):
-    seconds, result = times(call, repeats)
+def median_s(call, x, repeats=100, pause_s=0):
+    seconds, result = times(call, repeats, pause_s)
     check(result, x)
     return statistics.median(seconds)
 
 
-def pipelined(client, x, start=None, **options):
+def pipelined(client, x, operation="encode", **options):
     """Batches a second that end within a window, with a few in flight."""
-    start = start or time.monotonic() + 0.2
-    pending = collections.deque(client.submit("encode", x, **options) for _ in range(IN_FLIGHT))
+    start = time.monotonic() + 0.2
+    pending = collections.deque(client.submit(operation, x, **options) for _ in range(IN_FLIGHT))
     count = 0
     while (now := time.monotonic()) < start + WINDOW_S:
         count += now > start
         pending.popleft().result()
-        pending.append(client.submit("encode", x, **options))
-    check([future.result() for future in pending][-1], x)
+        pending.append(client.submit(operation, x, **options))
+    check([future.result() for future in pending][-1], np.asarray(x))
     return count / WINDOW_S
 
 
@@ -85,6 +87,25 @@ def link_rates(torch):
     return [host.nbytes / min(times(copy, 10)[0]) for copy in copies]
 
 
+def duplex_rate(torch):
+    """Bytes a second to the host while half as many go to the device, as when input is streamed."""
+    pairs = [(host := torch.randn(size).pin_memory(), host.cuda()) for size in (1 << 23, 1 << 22)]
+    (states, on_device), (x, x_on_device) = pairs
+    down, up = torch.cuda.Stream(), torch.cuda.Stream()
+
+    def copy_both_ways(batches=50):
+        for _ in range(batches):
+            with torch.cuda.stream(up):
+                x_on_device.copy_(x, non_blocking=True)
+            with torch.cuda.stream(down):
+                states.copy_(on_device, non_blocking=True)
+        torch.cuda.synchronize()
+        return batches * states.nbytes
+
+    seconds, moved = times(copy_both_ways, 5)
+    return moved / min(seconds)
+
+
 def measure_link_paths(daemon, report):
     import torch
 
@@ -100,6 +121,7 @@ def measure_link_paths(daemon, report):
     to_device, to_host = link_rates(torch)
     report("link, to the device", to_device / 1e9, "GB/s")
     report("link, to the host", to_host / 1e9, "GB/s")
+    report("link, to the host with input going up", duplex_rate(torch) / 1e9, "GB/s")
     theirs = median_s(with_torch, x)
     with qenc.connect(daemon.url) as client:
         shared = shared_batch(client)
@@ -114,6 +136,8 @@ def measure_link_paths(daemon, report):
         states = client.encode(x)
         rate = states.nbytes / median_s(states.numpy, x)
         report("device states to a host array, one call", 100 * rate / to_host, "% of link", 80)
+        rate = pipelined(client, states, "put", placement="host") * states.nbytes
+        report("device states to host arrays, pipelined", 100 * rate / to_host, "% of link", 80)
         rate = pipelined(client, shared, placement="host") * states.nbytes
         report("shared input to host states, pipelined", 100 * rate / to_host, "% of link", 80)
 
@@ -126,7 +150,9 @@ def measure_latency(daemon, backend, report):
     report("bare nng echo, less 600 us of work in each", idle_us, "us")
     with qenc.connect(daemon.url) as client:
         ours_us = median_s(lambda: client.encode(x), x, 5000) * 1e6
+        rested_us = median_s(lambda: client.encode(x), x, 300, pause_s=2e-3) * 1e6
     report("one row of 4 qubits, daemon", ours_us, "us")
+    report("one row of 4 qubits, daemon, after 2 ms idle", rested_us, "us")
     report("one row of 4 qubits, daemon less the echo", ours_us - echo_us, "us", at_most=60)
     with qenc.connect(f"embedded?backend={backend}") as client:
         ours_us = median_s(lambda: client.encode(x), x, 5000) * 1e6
