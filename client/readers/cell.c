@@ -138,6 +138,18 @@ bool qenc_cell_is_word(const char *text) {
     return !strchr("0123456789+-.,($' \xc2\xe2", *text) || !strpbrk(text, "0123456789");
 }
 
+bool qenc_cell_is_spaced(const char *text) {
+    static const char digits[] = "0123456789";
+    text += *text == '-' || *text == '+';
+    const size_t leading = strspn(text, digits);
+    const char *end = text + leading;
+    for (int i = 0; i < 4 && *text != '0' && *end == ' ' && strspn(end + 1, digits) == 3; i++) {
+        end += 4;
+    }
+    end += *end == '.' || *end == ',' ? 1 + strspn(end + 1, digits) : 0;
+    return leading >= 1 && leading <= 3 && !*end;
+}
+
 static bool store_integer(const qenc_number *number, qenc_dtype dtype, void *data, int64_t index) {
     uint64_t magnitude = number->magnitude;
     if (!number->is_integer) { /* 3.0 and 1e3, while a double still tells them from neighbours */

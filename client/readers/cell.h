@@ -22,6 +22,9 @@ qenc_cell_kind qenc_cell_parse(char *text, qenc_number *number);
 /* Whether text is no number gone wrong, as 5%, (3) and 1 000 are. */
 bool qenc_cell_is_word(const char *text);
 
+/* Whether text is a number below 10^15 as it is written with spaces between thousands: 12 500,5. */
+bool qenc_cell_is_spaced(const char *text);
+
 /* Stores element `index`. Returns false if the number is beyond the dtype's range, or is a
  * fraction and the dtype an integer. */
 bool qenc_number_store(const qenc_number *number, qenc_dtype dtype, void *data, int64_t index);

@@ -63,11 +63,13 @@ static qenc_status read_options(csv_reader *csv, const qenc_read_options *option
         return qenc_invalid(error, "%s is %" PRId64 "; it must be 0 or more",
                             qenc_spell(source, "--skip-lines", "skip_lines"), options->skip_lines);
     }
-    if (!options->header && qenc_columns_need_names(options)) {
+    const bool by_name = qenc_columns_need_names(options);
+    if (!options->header && by_name) {
         header = QENC_HEADER_YES;
     }
     csv->decimal = (char)(mark < 0 ? 0 : *marks[mark]);
-    csv->survey = (qenc_survey){*delimiter, (qenc_header)header, .decimal = csv->decimal};
+    csv->survey =
+        (qenc_survey){*delimiter, (qenc_header)header, .decimal = csv->decimal, .by_name = by_name};
     csv->zero_nulls = zero;
     csv->skip_empty_rows = options->skip_empty_rows;
     csv->exact_integers = options->exact_integers;

@@ -21,6 +21,7 @@ typedef struct outline {
     int64_t words;                 /* among the texts */
     int64_t counted; /* n, if its numbers are 0, 1 .. n-1: the names that pandas makes up */
     bool fractions, comment, starts_empty;
+    bool spaced; /* it is one cell, which could be a number with spaces between thousands */
     char first_text[32];
 } outline;
 
@@ -35,7 +36,8 @@ static outline outline_record(const qenc_records *records) {
     outline o = {.line = records->line,
                  .cells = (int64_t)records->count,
                  .filled = (int64_t)records->filled,
-                 .starts_empty = !*first};
+                 .starts_empty = !*first,
+                 .spaced = records->filled == 1 && qenc_cell_is_spaced(first)};
     for (size_t i = 0; i < records->filled; i++) {
         char *text = qenc_records_cell(records, i);
         qenc_number number;
@@ -120,6 +122,34 @@ static char find_delimiter(const qenc_survey *survey, qenc_records *records, sam
         }
     }
     return best;
+}
+
+/* "1 234" under "unit price" is one column or two. Without any text above, only a group such as
+ * the 050 of "1 050" casts doubt on the columns. */
+static qenc_status check_spaces(const qenc_survey *survey, qenc_records *records, sample *s,
+                                qenc_error *error) {
+    take_sample(survey, records, '\t', s);
+    int body = 0;
+    while (body < s->count && s->rows[body].words > 0) {
+        body++;
+    }
+    const outline *example = NULL;
+    bool doubtful = body > 0;
+    for (int i = s->count - 1; i >= body; i--) {
+        if (!s->rows[i].spaced) {
+            return QENC_OK;
+        }
+        example = s->rows[i].texts > 0 ? &s->rows[i] : example;
+        doubtful |= strstr(s->rows[i].first_text, " 0") != NULL;
+    }
+    if (!example || !doubtful) {
+        return QENC_OK;
+    }
+    return qenc_refuse(records->source, error,
+                       "line %" PRId64 ": \"%s\" could be several columns or have spaces as "
+                       "thousands separators; pass %s for the first, and remove the second",
+                       example->line, example->first_text,
+                       qenc_spell(records->source, "--delimiter ' '", "delimiter=\" \""));
 }
 
 static qenc_status ask_about_header(const qenc_source *source, const outline *first,
@@ -249,6 +279,10 @@ qenc_status qenc_survey_run(qenc_survey *survey, qenc_records *records, qenc_err
     survey->top_line = records->next_line;
     if (!survey->delimiter) {
         survey->delimiter = find_delimiter(survey, records, &s);
+        if (survey->delimiter == ' ' && !survey->by_name &&
+            check_spaces(survey, records, &s, error) != QENC_OK) {
+            return QENC_INVALID_ARGUMENT;
+        }
     }
     take_sample(survey, records, survey->delimiter, &s);
     if (s.error.status != QENC_OK) {

@@ -10,7 +10,9 @@ typedef struct qenc_survey {
     /* Given, where 0 is unknown, and then found. */
     char delimiter;
     qenc_header header;
-    char decimal; /* only given */
+    /* Only given. */
+    char decimal;
+    bool by_name; /* columns are chosen by their names */
 
     int64_t first_line; /* of the header, or without one of the data */
     int64_t last_line;  /* where the last record that was looked at starts */

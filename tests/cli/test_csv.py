@@ -8,6 +8,7 @@ X = [[5.125, -3.5, 1400], [0.25, 2, 7], [6, 0, 1.5]]
 BODY = "5.125,-3.5,1400\n0.25,2,7\n6,0,1.5\n"
 CLEAN = "a,b,c\n" + BODY
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SPACED = "unit price\n1 234\n12 500\n"
 LABELLED = 'a,b,c,Label\n5.125,-3.5,1400,cat\n0.25,2,7,"a, ""b""\nc"\n6,0,1.5,\n'
 
 SAME = {
@@ -74,6 +75,10 @@ REFUSED = {
     "points among semicolons": ("a;b\n1.234;2\n", [], ["line 2", '"1.234"', "--decimal ."]),
     "two marks": ("a;b\n1,5;2\n1.234;3\n", [], ["line 3", '"1.234"', "line 2"]),
     "thousands": ('a,b\n"1,400.5",2\n', [], ['"1,400.5"', "thousands"]),
+    "thousands or columns": (SPACED, [], ["line 2", '"1 234"', "thousands", "--delimiter ' '"]),
+    "thousands, one word": ("price\n500\n-1 234\n2 500\n7 100\n", [], ['"-1 234"', "thousands"]),
+    "thousands, no header": ("1 234\n12 050\n", [], ["line 1", "thousands"]),
+    "thousands, decimals": ("net sum\n1 234,5\n2 500\n", ["--decimal", ","], ["thousands"]),
     "unknown delimiter": ("1:2\n3:4\n", [], ["line 1", '"1:2"', "--delimiter"]),
     "made-up names": (pd.DataFrame(X).to_csv(index=False), [], ["line 1", "--header yes"]),
     "unclosed quote": ('a,b\n1,"x\n2,y\n', ["--exclude", "b"], ["line 2", "quote"]),
@@ -106,10 +111,29 @@ def test_names_the_cause(qenc, text, options, words):
         ("1,2\n,\n3,\n", ["--nulls", "zero"], [[1, 2], [0, 0], [3, 0]]),
         ("x\n1\n\n\n2\n\n", ["--nulls", "zero"], [[1], [0], [0], [2]]),
         ("a,A\n1,2\n", ["--columns", "A"], [[2]]),
+        (SPACED, ["--delimiter", " "], [[1, 234], [12, 500]]),
+        (SPACED, ["--exclude", "price"], [[1], [12]]),
     ],
 )
 def test_the_option_settles_it(qenc, text, options, expected):
     qenc.assert_reads(qenc.file("x.csv", text), expected, *options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a b\n1 234\n12 50\n",
+        "a b\n1  234\n12 500\n",
+        "a b\n0 234\n1 500\n",
+        "a b\n1.5 234\n1000 500\n",
+        '"a" "b"\n1 234\n12 500\n',
+        "a b c d e f\n255 128 100 200 150 250\n",
+        "100 200\n300 400\n",
+    ],
+)
+def test_spaces_that_are_unlike_thousands_split_columns(qenc, text):
+    path = qenc.file("x.csv", text)
+    qenc.assert_reads(path, np.loadtxt(path, skiprows=int("a" in text), ndmin=2))
 
 
 def test_a_null_row_keeps_its_place(qenc):
