@@ -38,6 +38,20 @@ static void name_input(const stream *s, const chunk *c, int input, const char *r
     }
 }
 
+/* A mismatch names the other operand too: "a is int32 and b is float64". */
+static void name_other_input(const stream *s, qenc_error *error) {
+    for (int i = 0; i < s->input_count; i++) {
+        char words[32];
+        const int length = snprintf(words, sizeof words, " and %s ", qenc_operand_name(s->op, i));
+        const char *found = strstr(error->message, words);
+        if (found) {
+            qenc_error_set(error, error->status, "%.*s and %s %s", (int)(found - error->message),
+                           error->message, qenc_reader_name(s->inputs[i]), found + length);
+            return;
+        }
+    }
+}
+
 /* Shapes are refused on the first chunk, so they start with 1 where the file has all its rows. */
 static void restore_shapes(const stream *s, qenc_error *error) {
     const int64_t rows = qenc_reader_layout(s->inputs[0])->shape[0];
@@ -66,6 +80,7 @@ static qenc_status reword(const stream *s, const chunk *c, qenc_error *error) {
     snprintf(field, sizeof field, "%.*s", (int)length, error->message);
     for (int i = 0; i < s->input_count; i++) {
         if (strcmp(field, qenc_operand_name(s->op, i)) == 0) {
+            name_other_input(s, error);
             name_input(s, c, i, rest, error);
         }
     }

@@ -173,6 +173,20 @@ def test_hamming(qenc, rng, rows):
     assert_array_equal(counts, np.unpackbits(a ^ b, axis=1).sum(1))
 
 
+@pytest.mark.parametrize(
+    ("command", "second", "message"),
+    [
+        ("hamming", np.ones((5, 3)), "1.npy is int64 and 2.npy is float64"),
+        ("hamming --axes 1", np.ones((5, 4), int), "[5, 3] and 2.npy has shape [5, 4]"),
+        ("kernel -e angle", np.ones((5, 4)), "2.npy has width 4 and 1.npy has width 3"),
+    ],
+)
+def test_inputs_that_do_not_match_are_both_named(qenc, command, second, message):
+    qenc.file("1.npy", np.ones((5, 3), int))
+    qenc.file("2.npy", second)
+    qenc.refuses(*command.split(), "1.npy", "2.npy", saying=[message])
+
+
 @pytest.mark.parametrize("shape", [(5, 3), (4, 5, 3)])
 @pytest.mark.parametrize(("mode", "columns"), [("reduced", 3), ("complete", 5)])
 def test_qr(qenc, rng, shape, mode, columns):
