@@ -181,3 +181,19 @@ def test_pickling(client):
     assert copy.deepcopy(client) is client
     with pytest.raises(TypeError, match="numpy"):
         pickle.dumps(client.encode(X))
+
+
+@pytest.mark.parametrize(
+    ("operation", "arguments", "message"),
+    [
+        ("cast", ([1.0], "complex64"), "t is float64"),
+        ("index_reduce", ([1j], "argmax"), "t is complex128"),
+        ("probabilities", ([1.0, 2, 3],), "t has width 3"),
+        ("expectations", ([1, np.nan],), "t: row 0 has NaN"),
+    ],
+)
+def test_errors_call_an_operand_by_its_keyword(client, operation, arguments, message):
+    with pytest.raises(qenc.InvalidArgumentError, match=f"^{message}"):
+        getattr(client, operation)(*arguments)
+    with pytest.raises(qenc.InvalidArgumentError, match=f"^{message}"):
+        client.submit(operation, *arguments).result()

@@ -82,6 +82,20 @@ static PyObject *client_url(client_object *self, PyObject *unused) {
     return Py_BuildValue("z", self->client ? qenc_client_url(self->client) : NULL);
 }
 
+static qenc_status run(qenc_client *client, const request *r, qenc_tensor **results,
+                       qenc_error *error) {
+    const qenc_status status =
+        qenc_run(client, r->op, r->operands, r->operand_count, &r->options, results, error);
+    return request_reword(r, status, error);
+}
+
+static qenc_status submit(qenc_client *client, const request *r, qenc_call **call,
+                          qenc_error *error) {
+    const qenc_status status =
+        qenc_submit(client, r->op, r->operands, r->operand_count, &r->options, call, error);
+    return request_reword(r, status, error);
+}
+
 static PyObject *client_run(client_object *self, PyObject *arguments) {
     request r;
     if (!request_init(&r, (PyObject *)self, arguments)) {
@@ -90,8 +104,7 @@ static PyObject *client_run(client_object *self, PyObject *arguments) {
     blocking section;
     qenc_error error;
     qenc_tensor *results[QENC_MAX_RESULTS] = {0};
-    const bool ok = CALL(self, qenc_run(self->client, r.op, r.operands, r.operand_count, &r.options,
-                                        results, &error));
+    const bool ok = CALL(self, run(self->client, &r, results, &error));
     PyObject *value = ok ? request_results(&r, results) : NULL;
     request_clear(&r);
     return value;
@@ -106,9 +119,7 @@ static PyObject *client_submit(client_object *self, PyObject *arguments) {
     blocking section;
     qenc_error error;
     if (!request_init(r, (PyObject *)self, arguments) ||
-        !CALL(self, qenc_submit(self->client, r->op, r->operands, r->operand_count, &r->options,
-                                &call->call, &error)) ||
-        PyErr_Occurred()) {
+        !CALL(self, submit(self->client, r, &call->call, &error)) || PyErr_Occurred()) {
         Py_CLEAR(call);
     }
     return (PyObject *)call;
@@ -210,7 +221,8 @@ static PyObject *call_wait(call_object *self, PyObject *unused) {
     qenc_error error;
     qenc_tensor *results[QENC_MAX_RESULTS] = {0};
     blocking_begin(&section);
-    const qenc_status status = qenc_call_wait(call, results, &error);
+    const qenc_status status =
+        request_reword(&self->request, qenc_call_wait(call, results, &error), &error);
     blocking_end(&section);
     PyObject *value =
         status == QENC_OK ? request_results(&self->request, results) : raise_error(&error);

@@ -65,11 +65,15 @@ typedef struct request {
         int64_t shape[QENC_MAX_DIMS], strides[QENC_MAX_DIMS];
     } sources[QENC_MAX_OPERANDS];
     PyObject *client, *arguments;
+    const char *first_keyword; /* what Python calls the first operand */
 } request;
 
 /* `arguments` is (op, {name: operand}, {name: option}); None stands for one left out. */
 bool request_init(request *self, PyObject *client, PyObject *arguments);
 void request_clear(request *self);
+
+/* Returns `status`. A message about the first operand gets Python's name for it. Needs no GIL. */
+qenc_status request_reword(const request *self, qenc_status status, qenc_error *error);
 
 /* The Python value of a finished request. Takes over the references in `results`. */
 PyObject *request_results(const request *self, qenc_tensor *results[QENC_MAX_RESULTS]);

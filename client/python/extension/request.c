@@ -2,6 +2,8 @@
  * taken here; anything else goes through qenc._inputs first. */
 #include "extension.h"
 
+#include "plan.h"
+
 static bool dtype_from_format(const Py_buffer *buffer, DLDataType *type) {
     const char *format = buffer->format;
     *type = (DLDataType){.bits = (uint8_t)(buffer->itemsize * 8), .lanes = 1};
@@ -122,6 +124,9 @@ bool request_init(request *self, PyObject *client, PyObject *arguments) {
     self->op = (qenc_op)op;
     for (Py_ssize_t position = 0; ok && self->operand_count < QENC_MAX_OPERANDS &&
                                   PyDict_Next(operands, &position, &name, &value);) {
+        if (self->operand_count == 0) {
+            self->first_keyword = PyUnicode_AsUTF8AndSize(name, NULL);
+        }
         if (value != Py_None || self->operand_count == 0) {
             ok = add_operand(self, name, value);
         }
@@ -141,6 +146,16 @@ void request_clear(request *self) {
     self->operand_count = 0;
     Py_CLEAR(self->arguments);
     Py_CLEAR(self->client);
+}
+
+qenc_status request_reword(const request *self, qenc_status status, qenc_error *error) {
+    const char *name = qenc_operand_name(self->op, 0);
+    const size_t length = strlen(name);
+    if (status != QENC_OK && strcspn(error->message, ": ") == length &&
+        strncmp(error->message, name, length) == 0) {
+        qenc_error_set(error, status, "%s%s", self->first_keyword, error->message + length);
+    }
+    return status;
 }
 
 PyObject *request_results(const request *self, qenc_tensor *results[QENC_MAX_RESULTS]) {
