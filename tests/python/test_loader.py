@@ -1,5 +1,7 @@
 """qenc.Loader. Each row's label is its number, so a batch shows which rows it holds."""
 
+import copy
+import pickle
 import sys
 import threading
 
@@ -119,6 +121,28 @@ def test_unusable_labels_get_advice_that_works(embedded, tmp_path, name, kinds):
     assert rows_of(loader, np.array([[3, 4], [5, 12]])) == [[0, 1]]
 
 
+@pytest.mark.parametrize(
+    ("labels", "dtype"),
+    [
+        (torch.arange(103, dtype=torch.bfloat16), torch.float32),
+        (torch.arange(103).to(torch.complex64).conj(), torch.complex64),
+        (torch.arange(103) > 4, torch.bool),
+        (NUMBERS.astype(np.longdouble), torch.float64),
+        (NUMBERS.astype(">i2"), torch.int16),
+    ],
+)
+def test_labels_keep_their_values(embedded, labels, dtype):
+    given = torch.cat([batch for _, batch in loader_of(embedded, labels=labels)])
+    assert (given.tolist(), given.dtype) == (labels.tolist(), dtype)
+
+
+def test_pickling_is_refused_with_advice(embedded):
+    loader = loader_of(embedded)
+    with pytest.raises(TypeError, match="make one in each process"):
+        pickle.dumps(loader)
+    assert rows_of(copy.copy(loader)) == rows_of(loader)
+
+
 def test_a_batch_may_be_changed_in_place(embedded):
     weight = torch.ones((), requires_grad=True)
     loader = loader_of(embedded, dtype="float32")
@@ -134,11 +158,12 @@ def test_without_pytorch_it_yields_numpy_arrays(client, monkeypatch):
 
 
 @pytest.mark.parametrize("resident", [True, False])
-def test_a_bad_row_is_named_by_its_place_in_the_data(embedded, resident):
+@pytest.mark.parametrize("first_row", [0, 1000])
+def test_a_bad_row_is_named_by_its_place_in_the_data(embedded, resident, first_row):
     x = X.copy()
     x[77] = np.nan
-    with pytest.raises(qenc.InvalidArgumentError, match="row 77 "):
-        list(loader_of(embedded, x, shuffle=True, resident=resident))
+    with pytest.raises(qenc.InvalidArgumentError, match=f"row {first_row + 77} "):
+        list(loader_of(embedded, x, shuffle=True, resident=resident, first_row=first_row))
 
 
 @pytest.mark.parametrize(
@@ -150,6 +175,8 @@ def test_a_bad_row_is_named_by_its_place_in_the_data(embedded, resident):
         ({"labels": [1, 2]}, r"labels has shape \[2\]; data has 103 rows"),
         ({"labels": "kind"}, "no such column"),
         ({"labels": [[1], [1, 2]]}, "labels is not a rectangular"),
+        ({"labels": np.ma.masked_equal(NUMBERS, 7)}, "labels: row 7 has a masked value"),
+        ({"labels": torch.eye(103).to_sparse()}, "labels is a .* must be dense"),
         ({"client": "embedded"}, "qenc.connect"),
         ({"rows": [0]}, "rows is not an option"),
         ({"encoding": "iqp"}, "width 4"),

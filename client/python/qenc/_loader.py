@@ -14,7 +14,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -130,6 +130,15 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         return _Epoch(self, *self._plan_epoch())
 
+    def __reduce__(self) -> NoReturn:
+        """Elsewhere it would keep this process's rank and GPU, and repeat its rows."""
+        raise TypeError("a qenc.Loader cannot be pickled or deep-copied; make one in each process")
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def _plan_epoch(self) -> tuple[Rows, Rows]:
         """This rank's rows in order, and the bounds of its batches among them."""
         order = np.arange(self._rows)
@@ -224,7 +233,11 @@ class _Epoch:
     def _renumbered(self, error: Error) -> Error:
         """Names the row of the data, rather than that of the request."""
         rows = self._rows[self._bounds[self._fetched] :]
-        return type(error)(re.sub(r"(?<=^x: row )\d+", lambda n: str(rows[int(n[0])]), str(error)))
+        first = self._loader._options.get("first_row") or 0
+        message = re.sub(
+            r"(?<=^x: row )\d+", lambda n: str(first + rows[int(n[0]) - first]), str(error)
+        )
+        return type(error)(message)
 
     def _split(self, tensor: Tensor, bounds: Rows) -> Any:
         torch = self._loader._torch
@@ -282,15 +295,22 @@ def _open(data: Any, encoding: str, labels: Any, options: dict[str, Any]) -> tup
 def _host_labels(labels: Any) -> NDArray[Any]:
     if is_torch(labels):
         labels = labels.detach().cpu()
+        if str(labels.dtype) != "torch.bool":
+            return as_array(labels, "labels")
     elif on_gpu(labels) and hasattr(labels, "get"):
         labels = labels.get()
     if isinstance(labels, os.PathLike):
         raise InvalidArgumentError("labels is a path; it must be an array or a column of data")
+    if np.ma.isMaskedArray(labels) and np.ma.is_masked(labels):
+        row = np.atleast_1d(labels.mask).nonzero()[0][0]
+        raise InvalidArgumentError(f"labels: row {row} has a masked value; use filled() first")
     try:
         array = np.asarray(labels)
     except ValueError as error:
         raise InvalidArgumentError(f"labels is not a rectangular array: {error}") from None
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    # Booleans, text and objects stay as they are. isbuiltin is 2 for bfloat16 and its kin.
+    numeric = array.dtype.kind in "iufc" or array.dtype.isbuiltin == 2
+    return as_array(array, "labels") if numeric else array
 
 
 def _room_bytes(info: dict[str, Any]) -> int:
