@@ -100,6 +100,8 @@ def test_arguments_that_cannot_apply_are_refused(tmp_path):
         qenc.read(tmp_path / "x.npy", dtype="float32")
     with pytest.raises(qenc.InvalidArgumentError, match="path is None"):
         qenc.read(None)
+    with pytest.raises(qenc.InvalidArgumentError, match="header is 0; it must be True or False"):
+        qenc.read(tmp_path / "x.csv", header=0)
 
 
 @pytest.mark.parametrize(("shape", "expected"), [((4,), (1, 4)), ((3, 2, 2), (3, 4))])

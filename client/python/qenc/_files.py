@@ -99,6 +99,8 @@ def _load(
     wanted, unwanted = as_list(columns, "columns"), as_list(exclude, "exclude")
     if nulls not in ("reject", "zero"):
         raise InvalidArgumentError(f"nulls is {nulls!r}; it must be 'reject' or 'zero'")
+    if not isinstance(text.get("header"), bool | str | None):
+        raise InvalidArgumentError(f"header is {text['header']!r:.80}; it must be True or False")
     if text and suffix in _TYPED_SUFFIXES:
         raise InvalidArgumentError(f"{name}: {next(iter(text))} is an option of text files only")
     try:
