@@ -141,12 +141,13 @@ static qenc_status queue_kernel(run *r) {
     return r->backend->kernels[plan->kernel]->run(r->stream, &r->task, r->error);
 }
 
-/* Kernels that work by rows write all of their results even when they refuse a row. Others may
- * write nothing, and what the workspace held before was another client's. */
+/* What the workspace held before was another client's, and a kernel that refuses its input may
+ * write nothing over it. Only those of encode and put always write all of their result. */
 static qenc_status copy_out(run *r, uint64_t *fault) {
     const qenc_plan *plan = &r->job->plan;
     qenc_status status = QENC_OK;
-    if (!plan->by_rows && r->job->result_where != QENC_ON_DEVICE) {
+    const bool writes_all = plan->op == QENC_OP_ENCODE || plan->op == QENC_OP_PUT;
+    if (!writes_all && r->job->result_where != QENC_ON_DEVICE) {
         status = r->backend->finish(r->stream, fault, r->error);
     }
     for (int i = 0; status == QENC_OK && *fault == QENC_NO_FAULT && i < plan->result_count; i++) {

@@ -181,3 +181,13 @@ def test_through_what_a_failed_request_leaves_behind(as_user, placement):
                 attempt()
             left.append(hash(whole_region(first)))
         assert left[0] == left[1], f"what attempt {number} leaves depends on the owner's data"
+
+
+def test_through_a_stack_of_matrices_that_is_refused_before_any_work(as_user):
+    owner, intruder = as_user(OWNER), as_user(INTRUDER)
+    bad = intruder.put(np.full((2, 600, 600), np.nan, np.float32))
+    address = intruder.empty(6 * MIB, "uint8").ctypes.data  # the region that Q and R will get
+    spread_secret(owner, SECRET)
+    with pytest.raises(qenc.InvalidArgumentError, match="entry 0 has NaN"):
+        intruder.qr(bad, placement="host")
+    assert MARK not in read_memory("cpu", address, 6 * MIB)
