@@ -140,6 +140,11 @@ static qenc_status expectations(qenc_stream *stream, const qenc_task *task, qenc
         first += sweep.count;
     }
     qenc_cpu_sums_finish(&sums);
+    for (int64_t i = 0; sums.count > 1 && i < sums.outputs; i++) {
+        if (!isfinite(qenc_element_load(sums.out, sums.dtype, i))) {
+            qenc_cpu_fault(stream, task, 0, i / 3 / qubits);
+        }
+    }
     return QENC_OK;
 }
 

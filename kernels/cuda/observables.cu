@@ -140,6 +140,15 @@ static __global__ void __launch_bounds__(THREADS)
     }
 }
 
+/* Parts that are in range can add up to a sum that is not. */
+static __global__ void __launch_bounds__(THREADS)
+    check_sums(qenc_sums sums, int qubits, qenc_cuda_faults faults) {
+    const int64_t output = thread_index();
+    if (output < sums.outputs && !isfinite(qenc_element_load(sums.out, sums.dtype, output))) {
+        qenc_cuda_fault(faults, 0, output / 3 / qubits);
+    }
+}
+
 static int64_t tiles_of(const qenc_plan *plan) {
     const int bits = tile_bits(qenc_dtype_is_double(plan->results[0].dtype));
     return INT64_C(1) << QENC_MAX(plan->map.qubits - bits, 0);
@@ -163,6 +172,10 @@ static qenc_status expectations(qenc_stream *stream, const qenc_task *task, qenc
             first += sweep.count;
         }
         qenc_cuda_sums_finish(stream, sums);
+        if (sums.count > 1) {
+            check_sums<<<blocks_for(sums.outputs), THREADS, 0, qenc_cuda_queue(stream)>>>(
+                sums, states.qubits, qenc_cuda_task_faults(stream, task));
+        }
     });
 }
 

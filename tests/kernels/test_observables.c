@@ -135,3 +135,12 @@ KERNEL_TEST(observables, refuses_bad_requests) {
         }
     }
 }
+
+KERNEL_TEST(observables, refuses_a_sum_that_overflows_only_over_all_tiles) {
+    const qenc_view states = random_states(QENC_COMPLEX64, 3, 14);
+    for (int64_t i = 1 << 14; i < 2 << 14; i++) {
+        tensor_set(&states, i, 2e17);
+    }
+    assert_invalid(harness_run(QENC_OP_EXPECTATIONS, &states, 1, OPTIONS(), NULL),
+                   "row 1 has magnitudes up to 2e+17");
+}
