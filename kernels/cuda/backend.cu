@@ -226,7 +226,6 @@ static void fill_table(qenc_cuda_backend *cuda, const cudaDeviceProp &properties
     cuda->capability = properties.major * 10 + properties.minor;
     cuda->multiprocessors = properties.multiProcessorCount;
     cuda->block_shared_bytes = properties.sharedMemPerBlockOptin;
-    cuda->l2_bytes = (size_t)properties.l2CacheSize;
 
     qenc_backend *base = &cuda->base;
     base->name = "cuda";

@@ -13,7 +13,6 @@ struct qenc_cuda_backend {
     bool has_clusters; /* both the GPU and the code built for it have thread block clusters */
     int multiprocessors;
     size_t block_shared_bytes; /* the most that a block can opt in to */
-    size_t l2_bytes;
 };
 
 /* Passed to kernels by value. `flag` is in pinned host memory, so that a run with no fault, the
