@@ -21,6 +21,7 @@ sys.path.insert(0, str(BUILD / "python"))
 import qenc
 
 FEWEST_CALLS, MOST_CALLS, CALLS_S = 3, 21, 0.03
+WARM_S = 0.02  # the first calls follow another process's, and its freeing of gigabytes
 HUNG_S = 20
 CHECKED_ROWS, MOST_CHECKED_AMPLITUDES = 5, 1 << 23
 
@@ -137,6 +138,10 @@ def time_calls(cell, contender, call):
     x = random_features(cell)
     form, given = accepted_input(contender, call, x)
     seconds = []
+    warm_until = time.perf_counter() + WARM_S
+    while time.perf_counter() < warm_until:
+        call(given)
+        wait(cell)
     while len(seconds) < FEWEST_CALLS or (len(seconds) < MOST_CALLS and sum(seconds) < CALLS_S):
         result = None  # its memory is free for the next call
         wait(cell)
