@@ -175,6 +175,7 @@ def test_a_bad_row_is_named_by_its_place_in_the_data(embedded, resident, first_r
         ({"labels": [1, 2]}, r"labels has shape \[2\]; data has 103 rows"),
         ({"labels": "kind"}, "no such column"),
         ({"labels": [[1], [1, 2]]}, "labels is not a rectangular"),
+        ({"reconnect_timeout": None}, "reconnect_timeout is None"),
         ({"labels": np.ma.masked_equal(NUMBERS, 7)}, "labels: row 7 has a masked value"),
         ({"labels": torch.eye(103).to_sparse()}, "labels is a .* must be dense"),
         ({"client": "embedded"}, "qenc.connect"),

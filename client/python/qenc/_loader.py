@@ -79,6 +79,10 @@ class Loader:
             raise InvalidArgumentError(f"client is {client!r:.80}; pass qenc.connect(url)")
         if "rows" in options:
             raise InvalidArgumentError("rows is not an option of Loader; pass data[rows]")
+        if not isinstance(reconnect_timeout, numbers.Real):
+            raise InvalidArgumentError(
+                f"reconnect_timeout is {reconnect_timeout!r:.80}; it must be a number of seconds"
+            )
         self._torch = _import_torch()
         self.batch_size = checked_integer("batch_size", batch_size, 1, bits=62)
         self.rank, self.world_size = _shard(rank, world_size)
