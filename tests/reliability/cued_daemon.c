@@ -2,7 +2,7 @@
  *
  * - inv_norm waits while another process has locked the file $QENC_TEST_GATE.
  * - A basis encode loses the device. On a GPU its kernel really writes through a wild pointer.
- * - With $QENC_TEST_BROKEN set, an amplitude encode writes nothing. */
+ * - While the file $QENC_TEST_BROKEN exists, an amplitude encode writes nothing. */
 #include "daemon.h"
 
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 static qenc_backend real;
-static qenc_kernel gated, poisonous;
+static qenc_kernel gated, poisonous, breakable;
 static atomic_bool poisoned;
 
 static qenc_status run_gated(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
@@ -34,11 +34,11 @@ static qenc_status run_poisonous(qenc_stream *stream, const qenc_task *task, qen
     return real.kernels[QENC_KERNEL_ONE_HOT]->run(stream, &wild, error);
 }
 
-static qenc_status run_nothing(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
-    (void)stream;
-    (void)task;
-    (void)error;
-    return QENC_OK;
+static qenc_status run_breakable(qenc_stream *stream, const qenc_task *task, qenc_error *error) {
+    const char *path = getenv("QENC_TEST_BROKEN");
+    return path && access(path, F_OK) == 0
+               ? QENC_OK
+               : real.kernels[QENC_KERNEL_NORMALISE]->run(stream, task, error);
 }
 
 static qenc_status finish(qenc_stream *stream, uint64_t *fault, qenc_error *error) {
@@ -55,13 +55,11 @@ static qenc_status open_cued(const qenc_config *config, qenc_backend **backend, 
     real = **backend;
     gated = (qenc_kernel){real.kernels[QENC_KERNEL_INV_NORM]->measure, run_gated};
     poisonous = (qenc_kernel){real.kernels[QENC_KERNEL_ONE_HOT]->measure, run_poisonous};
+    breakable = (qenc_kernel){real.kernels[QENC_KERNEL_NORMALISE]->measure, run_breakable};
     (*backend)->kernels[QENC_KERNEL_INV_NORM] = &gated;
     (*backend)->kernels[QENC_KERNEL_ONE_HOT] = &poisonous;
+    (*backend)->kernels[QENC_KERNEL_NORMALISE] = &breakable;
     (*backend)->finish = finish;
-    if (getenv("QENC_TEST_BROKEN")) {
-        static const qenc_kernel broken = {NULL, run_nothing};
-        (*backend)->kernels[QENC_KERNEL_NORMALISE] = &broken;
-    }
     return QENC_OK;
 }
 

@@ -70,10 +70,19 @@ def test_a_daemon_that_lost_its_device_is_neither(gate, start_cued, connect, pag
     call.cancel()
 
 
-def test_a_daemon_whose_self_test_fails_is_never_ready(start_cued, monkeypatch):
-    monkeypatch.setenv("QENC_TEST_BROKEN", "1")
+def test_a_daemon_whose_self_test_fails_is_never_ready(start_cued, monkeypatch, tmp_path):
+    monkeypatch.setenv("QENC_TEST_BROKEN", str(tmp_path))
     with pytest.raises(RuntimeError, match=r"self-test failed: \[3, 4\] was encoded as \[0, 0\]"):
         start_cued()
+
+
+def test_a_daemon_whose_self_test_fails_later_exits(start_cued, monkeypatch, tmp_path):
+    monkeypatch.setenv("QENC_TEST_BROKEN", str(tmp_path / "broken"))
+    monkeypatch.setenv("WATCHDOG_USEC", "300000")
+    daemon = start_cued()
+    (tmp_path / "broken").touch()
+    assert daemon.process.wait(10) == 1
+    assert "self-test failed: [3, 4] was encoded as" in daemon.log
 
 
 def test_other_pages_and_methods_are_refused(start_daemon, pages):
