@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 qenc_status qenc_host_memory_create(qenc_memory *memory, bool shared, qenc_error *error) {
-    memory->fd = shared ? qenc_memfd_create(memory->bytes) : -1;
+    memory->fd = shared ? qenc_memfd_create("qenc-region", memory->bytes) : -1;
     memory->base = MAP_FAILED;
     if (!shared || memory->fd >= 0) {
         memory->base = mmap(NULL, memory->bytes, PROT_READ | PROT_WRITE,

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 /* Sealed, so that a client cannot shrink the file and make the daemon's next access fault. */
-static inline int qenc_memfd_create(uint64_t bytes) {
-    const int fd = memfd_create("qenc", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+static inline int qenc_memfd_create(const char *name, uint64_t bytes) {
+    const int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd >= 0 && (ftruncate(fd, (off_t)bytes) != 0 ||
                     fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)) {
         close(fd);

@@ -17,6 +17,8 @@
 /* A client that asks and never reads is cut off at either of these. */
 #define MAX_UNANSWERED (8 * QENC_MAX_REQUESTS_IN_FLIGHT)
 #define MAX_UNSENT_BYTES (QENC_MAX_PAYLOAD_BYTES * 2 * QENC_MAX_REQUESTS_IN_FLIGHT)
+/* Past this over all clients, so is the one that has left the most unread. */
+#define MAX_ALL_UNSENT_BYTES (2 * MAX_UNSENT_BYTES)
 
 /* Beyond max-clients: those that are still greeting, or being told that there is no room. */
 #define SPARE_CONNECTIONS 256
@@ -29,7 +31,7 @@ typedef struct connection {
     uint32_t id;
     bool is_ipc, closed, has_mailbox;
     qenc_tenant *tenant;
-    uint32_t references; /* the list's, the looker's, and one for each unanswered request */
+    uint32_t references; /* the list's, each unanswered request's, and threads' that are using it */
     uint32_t unanswered;
     uint64_t unsent_bytes;
     LIST_ENTRY(connection) in_list;
@@ -52,6 +54,7 @@ struct qenc_transport {
     pthread_cond_t quiet;
     uint32_t last_id;
     uint64_t connection_count, call_count;
+    uint64_t unsent_bytes;                /* of the open connections */
     connection *_Atomic last_answered;    /* of the open ones with a mailbox */
     LIST_HEAD(, connection) open, closed; /* only the loop's thread takes one off for good */
 };
@@ -77,12 +80,39 @@ static void release(connection *c) {
     }
 }
 
+/* With the lock held. */
+static void count_unsent(connection *c, uint64_t bytes) {
+    c->unsent_bytes += bytes;
+    c->transport->unsent_bytes += c->closed ? 0 : bytes;
+}
+
+/* With the lock held. If too much is unsent, gives a reference to the connection to close. */
+static connection *find_worst_reader(const qenc_transport *transport) {
+    if (transport->unsent_bytes <= MAX_ALL_UNSENT_BYTES) {
+        return NULL;
+    }
+    connection *worst = NULL;
+    connection *c = NULL;
+    LIST_FOREACH(c, &transport->open, in_list) {
+        worst = !worst || c->unsent_bytes > worst->unsent_bytes ? c : worst;
+    }
+    if (worst) {
+        worst->references++;
+    }
+    return worst;
+}
+
+static void drop_for_not_reading(connection *c) {
+    qenc_log(QENC_LOG_WARNING, NULL, "dropped a client that does not read its replies");
+    qenc_pipe_close(c->pipe, NNG_ECLOSED);
+}
+
 static void end_call(qenc_outgoing *reply) {
     call *ended = (call *)((char *)reply - offsetof(call, reply));
     connection *from = ended->from;
     qenc_transport *transport = from->transport;
     pthread_mutex_lock(&transport->lock);
-    from->unsent_bytes -= reply->bytes;
+    count_unsent(from, -reply->bytes);
     from->unanswered--;
     const bool last = unreference(from);
     transport->call_count--;
@@ -110,12 +140,17 @@ static void send_reply(qenc_exchange *exchange) {
     answered->reply.frame = exchange->reply;
     answered->reply.bytes = exchange->reply_bytes;
     pthread_mutex_lock(&from->transport->lock);
-    from->unsent_bytes += exchange->reply_bytes;
+    count_unsent(from, exchange->reply_bytes);
+    connection *worst = find_worst_reader(from->transport);
     if (from->has_mailbox && !from->closed) {
         atomic_store(&from->transport->last_answered, from);
     }
     pthread_mutex_unlock(&from->transport->lock);
     qenc_pipe_send(from->pipe, &answered->reply);
+    if (worst) {
+        drop_for_not_reading(worst);
+        release(worst);
+    }
 }
 
 static void on_request(void *context, uint32_t tag, uint8_t *frame, size_t bytes) {
@@ -142,7 +177,7 @@ static void on_request(void *context, uint32_t tag, uint8_t *frame, size_t bytes
         return;
     }
     if (flooding && was_open) {
-        qenc_log(QENC_LOG_WARNING, NULL, "dropped a client that does not read its replies");
+        drop_for_not_reading(from);
     }
     free(fresh);
     free(frame);
@@ -210,6 +245,7 @@ static void on_closed(void *context, int nng_result) {
         c->tenant = NULL;
     }
     c->closed = true;
+    transport->unsent_bytes -= c->unsent_bytes;
     if (atomic_load(&transport->last_answered) == c) {
         atomic_store(&transport->last_answered, NULL);
     }
@@ -302,7 +338,7 @@ void qenc_transport_hang_up(qenc_transport *transport, uint32_t id) {
 }
 
 int qenc_transport_open_mailbox(qenc_transport *transport, uint32_t id) {
-    const int fd = qenc_memfd_create(sizeof(qenc_mailbox));
+    const int fd = qenc_memfd_create("qenc-mailbox", sizeof(qenc_mailbox));
     pthread_mutex_lock(&transport->lock);
     connection *c = find_open(transport, id);
     if (c && fd >= 0) {

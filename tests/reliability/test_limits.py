@@ -10,7 +10,7 @@ import pytest
 
 import qenc
 from daemons import Daemon
-from reliability.probes import MIB, assert_serves, shows, status_bytes
+from reliability.probes import MIB, assert_serves, shows, status_bytes, wait_for
 from reliability.wire import frame
 
 POOLS = {"pool_size": "32MiB", "host_pool_size": "24MiB"}
@@ -211,6 +211,27 @@ def test_replies_that_are_not_read_cannot_exhaust_the_daemon(client, capped, wir
             deaf.send(read=request)
             time.sleep(0.005)
     shows(client, client_count=1, pool_used_bytes=0)
+
+
+def test_unread_replies_of_all_clients(start_daemon, connect, wire, pb):
+    daemon = start_daemon()
+    watcher = connect(daemon.url)
+
+    def leave_unread(raw, count):
+        request = {"tensor_id": raw.allocate(8 * MIB), "size_bytes": 8 * MIB}
+        for _ in range(count):
+            raw.send(read=request)
+            shows(watcher, queue_depth=0)
+
+    worst, *others = deaf = [wire(daemon.url) for _ in range(4)]
+    for raw, count in zip(deaf, (100, 80, 75), strict=False):
+        leave_unread(raw, count)
+    wait_for(lambda: status_bytes(daemon.process.pid, "VmRSS") > 255 * 8 * MIB)
+    assert watcher.info()["client_count"] == 5
+    leave_unread(others[-1], 1)
+    shows(watcher, client_count=4)
+    worst.wait_for_the_end()
+    assert [raw.receive().status for raw in others] == [pb.OK] * 3
 
 
 @pytest.mark.skipif(not os.getenv("QENC_LONG_TESTS"), reason="slow; set QENC_LONG_TESTS=1")

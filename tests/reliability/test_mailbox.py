@@ -124,10 +124,9 @@ def test_a_malformed_slot_ends_only_its_own_connection(by_hand, spinning, connec
 
 
 def mailboxes_of(pid):
-    """Their addresses. Every other memfd of qenc's is a region, of 2 MiB or more."""
-    lines = [line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if ":qenc" in line]
-    spans = [[int(bound, 16) for bound in line.split()[0].split("-")] for line in lines]
-    return {start for start, end in spans if end - start == 2 * SLOT_BYTES}
+    """Their addresses."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return {int(line.split("-")[0], 16) for line in lines if "memfd:qenc-mailbox" in line}
 
 
 def test_libqenc_uses_both_slots_and_gives_the_mailbox_back(spinning, connect):

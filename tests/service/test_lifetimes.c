@@ -12,7 +12,7 @@ static int shared_mappings(void) {
     FILE *maps = fopen("/proc/self/maps", "r");
     int count = 0;
     for (char line[512]; maps && fgets(line, sizeof line, maps);) {
-        count += strstr(line, "memfd:qenc") != NULL;
+        count += strstr(line, "memfd:qenc-region") != NULL;
     }
     if (maps) {
         fclose(maps);
