@@ -175,6 +175,17 @@ static novelty match_earlier(qenc_request *request, qenc_request **displaced) {
     return found;
 }
 
+/* With the engine's lock held. */
+static void take_early_cancel(const qenc_request *request) {
+    qenc_tenant *tenant = request->tenant;
+    for (size_t i = 0; request->id != 0 && i < QENC_COUNT(tenant->missed_cancels); i++) {
+        if (tenant->missed_cancels[i] == request->id) {
+            tenant->missed_cancels[i] = 0;
+            atomic_store(&request->exchange->cancelled, true);
+        }
+    }
+}
+
 static qenc_status check_access(const qenc_request *request, qenc_error *error) {
     const qenc_tenant *tenant = request->tenant;
     if (!tenant->authenticated && request->method != QENC__V1__REQUEST__METHOD_HELLO) {
@@ -201,6 +212,7 @@ static qenc_status enter_tenant(qenc_request *request, novelty *found, qenc_erro
     if (*found == NEW) {
         request->is_listed = true;
         LIST_INSERT_HEAD(&tenant->requests, request, in_tenant);
+        take_early_cancel(request);
     }
     pthread_mutex_unlock(&tenant->engine->lock);
     if (displaced) {

@@ -68,13 +68,20 @@ qenc_status qenc_rpc_release(qenc_request *request, const void *message, qenc_er
 qenc_status qenc_rpc_cancel(qenc_request *request, const void *message, qenc_error *error) {
     (void)error;
     const Qenc__V1__CancelRequest *cancel = message;
-    qenc_engine *engine = request->tenant->engine;
+    qenc_tenant *tenant = request->tenant;
+    qenc_engine *engine = tenant->engine;
+    bool found = false;
     pthread_mutex_lock(&engine->lock);
     qenc_request *other = NULL;
-    LIST_FOREACH(other, &request->tenant->requests, in_tenant) {
+    LIST_FOREACH(other, &tenant->requests, in_tenant) {
         if (other->id == cancel->request_id) {
             atomic_store(&other->exchange->cancelled, true);
+            found = true;
         }
+    }
+    if (!found) {
+        const uint64_t place = tenant->missed_cancel_count++ % QENC_COUNT(tenant->missed_cancels);
+        tenant->missed_cancels[place] = cancel->request_id;
     }
     pthread_mutex_unlock(&engine->lock);
     qenc_scheduler_recheck(engine->scheduler);

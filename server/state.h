@@ -49,6 +49,8 @@ struct qenc_tenant {
     uint64_t highest_request_id;
     uint32_t operations_in_flight;
     LIST_HEAD(, qenc_request) requests;
+    /* The last ids that a Cancel did not find. It may have overtaken them on their way here. */
+    uint64_t missed_cancels[QENC_MAX_REQUESTS_IN_FLIGHT], missed_cancel_count;
 
     qenc_lease *leases;
     uint32_t lease_slots, lease_count, first_free_lease;

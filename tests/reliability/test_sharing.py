@@ -192,6 +192,17 @@ def test_work_that_nobody_waits_for_stops_and_holds_nothing(start_daemon, connec
     shows(watcher, queue_depth=0, lease_count=0, pool_used_bytes=0, workspace_bytes=0)
 
 
+def test_a_cancel_that_overtakes_its_request_stops_that_one_alone(start_daemon, wire, pb):
+    raw = wire(start_daemon().url)
+    request = {"x": raw.ones(1, 4)}
+    raw.ids = iter([11, 12, 10, 13, 0])
+    assert raw.call(cancel={"request_id": 10}).status == pb.OK
+    assert raw.call(inv_norm=request).status == pb.OK
+    assert raw.call(inv_norm=request).status == pb.CANCELLED
+    assert raw.call(cancel={"request_id": 0}).status == pb.OK
+    assert raw.call(inv_norm=request).status == pb.OK
+
+
 def test_a_result_that_comes_too_late_is_released(gate, start_cued, connect):
     daemon = start_cued()
     client = connect(daemon.url)
