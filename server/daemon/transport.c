@@ -1,6 +1,7 @@
 /* A connection is a pipe and, once the peer has greeted, a tenant. */
 #include "transport.h"
 
+#include "clock.h"
 #include "log.h"
 #include "mailbox.h"
 #include "memfd.h"
@@ -17,7 +18,7 @@
 /* A client that asks and never reads is cut off at either of these. */
 #define MAX_UNANSWERED (8 * QENC_MAX_REQUESTS_IN_FLIGHT)
 #define MAX_UNSENT_BYTES (QENC_MAX_PAYLOAD_BYTES * 2 * QENC_MAX_REQUESTS_IN_FLIGHT)
-/* Past this over all clients, so is the one that has left the most unread. */
+/* Past this over all clients, so are those that have left the most unread for the longest. */
 #define MAX_ALL_UNSENT_BYTES (2 * MAX_UNSENT_BYTES)
 
 /* Beyond max-clients: those that are still greeting, or being told that there is no room. */
@@ -30,10 +31,12 @@ typedef struct connection {
     nng_stream *stream; /* the pipe's */
     uint32_t id;
     bool is_ipc, closed, has_mailbox;
+    bool is_written_off; /* it has closed or is about to, so its replies no longer count */
     qenc_tenant *tenant;
     uint32_t references; /* the list's, each unanswered request's, and threads' that are using it */
     uint32_t unanswered;
     uint64_t unsent_bytes;
+    uint64_t unsent_byte_ms; /* the sum of each such reply's size times its answered_ms; it wraps */
     LIST_ENTRY(connection) in_list;
 } connection;
 
@@ -41,6 +44,7 @@ typedef struct call {
     qenc_exchange exchange; /* first, so that the exchange is the call */
     connection *from;
     qenc_outgoing reply;
+    uint64_t answered_ms;
 } call;
 
 struct qenc_transport {
@@ -54,7 +58,7 @@ struct qenc_transport {
     pthread_cond_t quiet;
     uint32_t last_id;
     uint64_t connection_count, call_count;
-    uint64_t unsent_bytes;                /* of the open connections */
+    uint64_t unsent_bytes;                /* of the connections that are not written off */
     connection *_Atomic last_answered;    /* of the open ones with a mailbox */
     LIST_HEAD(, connection) open, closed; /* only the loop's thread takes one off for good */
 };
@@ -81,22 +85,39 @@ static void release(connection *c) {
 }
 
 /* With the lock held. */
-static void count_unsent(connection *c, uint64_t bytes) {
+static void count_unsent(const call *answered, uint64_t bytes) {
+    connection *c = answered->from;
     c->unsent_bytes += bytes;
-    c->transport->unsent_bytes += c->closed ? 0 : bytes;
+    c->unsent_byte_ms += bytes * answered->answered_ms;
+    c->transport->unsent_bytes += c->is_written_off ? 0 : bytes;
 }
 
-/* With the lock held. If too much is unsent, gives a reference to the connection to close. */
-static connection *find_worst_reader(const qenc_transport *transport) {
+/* With the lock held. */
+static void write_off(connection *c) {
+    c->transport->unsent_bytes -= c->is_written_off ? 0 : c->unsent_bytes;
+    c->is_written_off = true;
+}
+
+/* With the lock held. If too much is unsent, gives a reference to a connection to close. Each byte
+ * weighs as long as it has waited. By size alone, many stalled clients with a little each would
+ * cost a sound one its connection in the middle of a download. */
+static connection *take_worst_reader(const qenc_transport *transport) {
     if (transport->unsent_bytes <= MAX_ALL_UNSENT_BYTES) {
         return NULL;
     }
+    const uint64_t next_ms = qenc_now_ns() / QENC_NS_PER_MS + 1;
+    uint64_t most = 0;
     connection *worst = NULL;
     connection *c = NULL;
     LIST_FOREACH(c, &transport->open, in_list) {
-        worst = !worst || c->unsent_bytes > worst->unsent_bytes ? c : worst;
+        const uint64_t weight = c->unsent_bytes * next_ms - c->unsent_byte_ms;
+        if (!c->is_written_off && weight > most) {
+            most = weight;
+            worst = c;
+        }
     }
     if (worst) {
+        write_off(worst);
         worst->references++;
     }
     return worst;
@@ -112,7 +133,7 @@ static void end_call(qenc_outgoing *reply) {
     connection *from = ended->from;
     qenc_transport *transport = from->transport;
     pthread_mutex_lock(&transport->lock);
-    count_unsent(from, -reply->bytes);
+    count_unsent(ended, -reply->bytes);
     from->unanswered--;
     const bool last = unreference(from);
     transport->call_count--;
@@ -128,6 +149,7 @@ static void end_call(qenc_outgoing *reply) {
 static void send_reply(qenc_exchange *exchange) {
     call *answered = (call *)exchange;
     connection *from = answered->from;
+    qenc_transport *transport = from->transport;
     free((void *)exchange->request);
     if (!exchange->reply && exchange->reply_bytes > 0) {
         qenc_log(QENC_LOG_WARNING, NULL, "dropped a client: there is no memory for its reply");
@@ -139,18 +161,20 @@ static void send_reply(qenc_exchange *exchange) {
     }
     answered->reply.frame = exchange->reply;
     answered->reply.bytes = exchange->reply_bytes;
-    pthread_mutex_lock(&from->transport->lock);
-    count_unsent(from, exchange->reply_bytes);
-    connection *worst = find_worst_reader(from->transport);
-    if (from->has_mailbox && !from->closed) {
-        atomic_store(&from->transport->last_answered, from);
-    }
-    pthread_mutex_unlock(&from->transport->lock);
-    qenc_pipe_send(from->pipe, &answered->reply);
-    if (worst) {
+    answered->answered_ms = qenc_now_ns() / QENC_NS_PER_MS;
+    pthread_mutex_lock(&transport->lock);
+    count_unsent(answered, exchange->reply_bytes);
+    for (connection *worst; (worst = take_worst_reader(transport));) {
+        pthread_mutex_unlock(&transport->lock);
         drop_for_not_reading(worst);
         release(worst);
+        pthread_mutex_lock(&transport->lock);
     }
+    if (from->has_mailbox && !from->closed) {
+        atomic_store(&transport->last_answered, from);
+    }
+    pthread_mutex_unlock(&transport->lock);
+    qenc_pipe_send(from->pipe, &answered->reply);
 }
 
 static void on_request(void *context, uint32_t tag, uint8_t *frame, size_t bytes) {
@@ -245,7 +269,7 @@ static void on_closed(void *context, int nng_result) {
         c->tenant = NULL;
     }
     c->closed = true;
-    transport->unsent_bytes -= c->unsent_bytes;
+    write_off(c);
     if (atomic_load(&transport->last_answered) == c) {
         atomic_store(&transport->last_answered, NULL);
     }

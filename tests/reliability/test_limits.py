@@ -214,24 +214,25 @@ def test_replies_that_are_not_read_cannot_exhaust_the_daemon(client, capped, wir
 
 
 def test_unread_replies_of_all_clients(start_daemon, connect, wire, pb):
+    """The one that goes has neither the oldest reply nor the most, but the most for longest."""
     daemon = start_daemon()
     watcher = connect(daemon.url)
 
     def leave_unread(raw, count):
-        request = {"tensor_id": raw.allocate(8 * MIB), "size_bytes": 8 * MIB}
         for _ in range(count):
-            raw.send(read=request)
+            raw.send(read={"tensor_id": tensors[raw], "size_bytes": 8 * MIB})
             shows(watcher, queue_depth=0)
 
-    worst, *others = deaf = [wire(daemon.url) for _ in range(4)]
-    for raw, count in zip(deaf, (100, 80, 75), strict=False):
+    oldest, stalled, later, largest = deaf = [wire(daemon.url) for _ in range(4)]
+    tensors = {raw: raw.allocate(8 * MIB) for raw in deaf}
+    for raw, count in zip(deaf, (1, 84, 84, 86), strict=True):
         leave_unread(raw, count)
     wait_for(lambda: status_bytes(daemon.process.pid, "VmRSS") > 255 * 8 * MIB)
     assert watcher.info()["client_count"] == 5
-    leave_unread(others[-1], 1)
+    leave_unread(largest, 1)
     shows(watcher, client_count=4)
-    worst.wait_for_the_end()
-    assert [raw.receive().status for raw in others] == [pb.OK] * 3
+    assert [raw.receive().status for raw in (oldest, later, largest)] == [pb.OK] * 3
+    stalled.wait_for_the_end()
 
 
 @pytest.mark.skipif(not os.getenv("QENC_LONG_TESTS"), reason="slow; set QENC_LONG_TESTS=1")
