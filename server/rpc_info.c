@@ -119,8 +119,7 @@ qenc_status qenc_rpc_info(qenc_request *request, const void *message, qenc_error
     pthread_mutex_lock(&engine->lock);
     qenc_tenant *tenant = NULL;
     LIST_FOREACH(tenant, &engine->tenants, in_engine) {
-        if (tenant->peer.kind != QENC_PEER_SELF_TEST && tenant->authenticated &&
-            !tenant->over_capacity) {
+        if (qenc_tenant_is_counted(tenant)) {
             list_client(tenant, parts, &reply->n_clients);
         }
     }

@@ -96,6 +96,8 @@ void qenc_tenant_release(qenc_tenant *tenant);
 qenc_status qenc_tenant_authenticate(qenc_tenant *tenant, const char *token, qenc_error *error);
 /* The memory that this tenant can map, where it can map any. */
 qenc_memory_kind qenc_tenant_memory_kind(qenc_tenant *tenant, qenc_space space);
+/* With the lock held: whether it has one of max-clients' places. */
+bool qenc_tenant_is_counted(const qenc_tenant *tenant);
 /* With the lock held: fails for a tenant that came past max-clients. */
 qenc_status qenc_tenant_check_place(const qenc_tenant *tenant, qenc_error *error);
 

@@ -17,7 +17,7 @@
 #define SPARE_CONNECTION_NS (2 * QENC_NS_PER_S)
 #define AUTHENTICATE_NS (10 * QENC_NS_PER_S)
 
-static bool is_counted(const qenc_tenant *tenant) {
+bool qenc_tenant_is_counted(const qenc_tenant *tenant) {
     return tenant->authenticated && !tenant->over_capacity &&
            tenant->peer.kind != QENC_PEER_SELF_TEST;
 }
@@ -25,9 +25,10 @@ static bool is_counted(const qenc_tenant *tenant) {
 /* With the lock held. A peer takes a client's place only once it has shown who it is. */
 static void seat(qenc_tenant *tenant) {
     qenc_engine *engine = tenant->engine;
-    tenant->over_capacity = is_counted(tenant) && engine->client_count >= engine->max_clients;
+    tenant->over_capacity =
+        qenc_tenant_is_counted(tenant) && engine->client_count >= engine->max_clients;
     engine->counters.connections_refused += tenant->over_capacity;
-    engine->client_count += is_counted(tenant);
+    engine->client_count += qenc_tenant_is_counted(tenant);
 }
 
 /* Those that have no place are bounded too: the ones to be refused, and the ones with no token. */
@@ -109,7 +110,7 @@ void qenc_engine_disconnect(qenc_tenant *tenant) {
     atomic_store(&tenant->gone, true);
     pthread_mutex_lock(&engine->lock);
     LIST_REMOVE(tenant, in_engine);
-    engine->client_count -= is_counted(tenant);
+    engine->client_count -= qenc_tenant_is_counted(tenant);
     pthread_mutex_unlock(&engine->lock);
     qenc_scheduler_recheck(engine->scheduler);
     tenant->farewell.run = say_farewell;
