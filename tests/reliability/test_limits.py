@@ -19,10 +19,9 @@ HEADROOM_BYTES = 256 * MIB
 
 
 @pytest.fixture(scope="module", autouse=True)
-def one_heap():
-    """glibc reserves 64 MiB of addresses for each thread's heap, which the cap would count."""
+def few_threads():
+    """Each takes addresses for its stack and buffers, which the cap would count."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MALLOC_ARENA_MAX", "1")
         patch.setenv("OMP_NUM_THREADS", "2")
         patch.setenv("OPENBLAS_NUM_THREADS", "1")
         yield
@@ -37,7 +36,7 @@ def cap(daemon, headroom=HEADROOM_BYTES):
 
 
 @pytest.fixture(scope="module")
-def capped(one_heap):
+def capped(few_threads):
     with Daemon(**POOLS) as daemon:
         yield cap(daemon)
         assert daemon.stop() == 0, daemon.log
