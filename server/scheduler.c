@@ -33,7 +33,7 @@ struct qenc_scheduler {
 
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    atomic_bool spinner_wanted; /* tells the spinning worker to look */
+    atomic_bool spinner_wanted; /* tells the spinning worker that there is work */
     _Atomic uint64_t spin_until_ns;
     bool spinning, stopping, recheck;
     qenc_error lost;

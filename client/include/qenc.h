@@ -156,8 +156,9 @@ QENC_API qenc_status qenc_tensor_ipc_handle(const qenc_tensor *tensor, uint8_t h
 
 QENC_API qenc_tensor *qenc_tensor_retain(qenc_tensor *tensor);
 
-/* Never waits. After the last release the memory is reused, but only once the GPU work that this
- * process had queued by then, on any stream, has run. NULL is ignored. */
+/* After the last release the memory is reused, but only once the GPU work that this process had
+ * queued by then, on any stream, has run. It waits for that work itself only with a driver older
+ * than 555, and for the last tensor of a connection that has ended. NULL is ignored. */
 QENC_API void qenc_tensor_release(qenc_tensor *tensor);
 
 /* Between qenc's dtypes and DLPack's. A type that qenc lacks gives QENC_DTYPE_DEFAULT. */

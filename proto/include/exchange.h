@@ -49,7 +49,7 @@ typedef qenc_status qenc_embedded_opener(const char *version, const char *query,
 
 typedef enum qenc_notice_kind {
     QENC_NOTICE_ATTACHED = 1, /* with the mailbox's descriptor, if Hello asked for one */
-    QENC_NOTICE_REGION_ADDED, /* with the region's descriptor, if it has one */
+    QENC_NOTICE_REGION_ADDED, /* with the region's descriptor */
     QENC_NOTICE_REGION_DROPPED
 } qenc_notice_kind;
 

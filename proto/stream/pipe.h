@@ -19,7 +19,8 @@ typedef struct qenc_pipe qenc_pipe;
 #define QENC_TAG_BIT 0x80000000U
 
 /* Called from nng's threads, and from qenc_pipe_look and qenc_pipe_close. None may wait. `opened`
- * and `closed` come at most once. */
+ * and `closed` come at most once. With a mailbox, `received` may come on two threads at once, and
+ * after `closed`. */
 typedef struct qenc_pipe_hooks {
     void (*opened)(void *context);
     void (*received)(void *context, uint32_t tag, uint8_t *frame, size_t bytes); /* free it */

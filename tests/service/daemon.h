@@ -27,7 +27,7 @@ bool daemon_launch(const char *const *flags, int *exit_status);
 /* Returns the exit status, or 128 plus the signal that killed it. */
 int daemon_stop(int signal_number);
 
-/* A test's .fini: a daemon that is still up must stop cleanly, which is where leaks show. */
+/* Ends a test: a daemon that is still up must stop cleanly, which is where leaks show. */
 void daemon_finish(void);
 
 /* These strings last until the next call. */
