@@ -18,8 +18,15 @@ MARK = SECRET[:2].tobytes()
 
 
 @pytest.fixture
-def shared(root, start_daemon, backend):
-    daemon = start_daemon(backend, socket_group=GROUP, pool_size="16MiB", host_pool_size="16MiB")
+def pool_size():
+    return "16MiB"
+
+
+@pytest.fixture
+def shared(root, start_daemon, backend, pool_size):
+    daemon = start_daemon(
+        backend, socket_group=GROUP, pool_size=pool_size, host_pool_size=pool_size
+    )
     daemon.folder.chmod(0o755)
     return daemon
 
@@ -183,11 +190,12 @@ def test_through_what_a_failed_request_leaves_behind(as_user, placement):
         assert left[0] == left[1], f"what attempt {number} leaves depends on the owner's data"
 
 
+@pytest.mark.parametrize("pool_size", ["512MiB"])  # so that it fits a lane's work space
 def test_through_a_stack_of_matrices_that_is_refused_before_any_work(as_user):
     owner, intruder = as_user(OWNER), as_user(INTRUDER)
-    bad = intruder.put(np.full((2, 600, 600), np.nan, np.float32))
-    address = intruder.empty(6 * MIB, "uint8").ctypes.data  # the region that Q and R will get
+    bad = intruder.put(np.full((130, 128, 128), np.nan, np.float32))
+    address = intruder.empty(20 * MIB, "uint8").ctypes.data  # the region that Q and R will get
     spread_secret(owner, SECRET)
     with pytest.raises(qenc.InvalidArgumentError, match="entry 0 has NaN"):
         intruder.qr(bad, placement="host")
-    assert MARK not in read_memory("cpu", address, 6 * MIB)
+    assert MARK not in read_memory("cpu", address, 20 * MIB)
