@@ -18,6 +18,9 @@
 /* Connections that have not sent their key yet. A new one displaces the oldest. */
 #define MAX_WAITING 128
 
+/* After a failed accept. For want of descriptors, the next would fail at once too. */
+#define PAUSE_MS 5
+
 typedef struct waiting {
     uv_poll_t poll;
     int fd;
@@ -150,6 +153,7 @@ static void on_connection(uv_poll_t *poll, int status, int events) {
     qenc_local_socket *local = (qenc_local_socket *)poll;
     const int fd = accept4(local->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0) {
+        uv_sleep(errno == EAGAIN ? 0 : PAUSE_MS);
         return;
     }
     waiting *entry = malloc(sizeof *entry);
