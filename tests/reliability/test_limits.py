@@ -10,7 +10,7 @@ import pytest
 
 import qenc
 from daemons import Daemon
-from reliability.probes import MIB, assert_serves, shows, status_bytes, wait_for
+from reliability.probes import MIB, assert_serves, events, shows, status_bytes, wait_for
 from reliability.wire import frame
 
 POOLS = {"pool_size": "32MiB", "host_pool_size": "24MiB"}
@@ -214,13 +214,16 @@ def test_replies_that_are_not_read_cannot_exhaust_the_daemon(client, capped, wir
 
 def test_unread_replies_of_all_clients(start_daemon, connect, wire, pb):
     """The one that goes has neither the oldest reply nor the most, but the most for longest."""
-    daemon = start_daemon()
+    daemon = start_daemon(log_level="debug", log_format="json")
     watcher = connect(daemon.url)
 
+    def answered():
+        return sum((e.get("method"), e.get("status")) == ("read", "OK") for e in events(daemon))
+
     def leave_unread(raw, count):
-        for _ in range(count):
+        for total in range(answered() + 1, answered() + 1 + count):
             raw.send(read={"tensor_id": tensors[raw], "size_bytes": 8 * MIB})
-            shows(watcher, queue_depth=0)
+            wait_for(lambda total=total: answered() == total)
 
     oldest, stalled, later, largest = deaf = [wire(daemon.url) for _ in range(4)]
     tensors = {raw: raw.allocate(8 * MIB) for raw in deaf}
