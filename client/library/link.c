@@ -4,7 +4,6 @@
 #include "dial.h"
 #include "embedded_channel.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -17,14 +16,17 @@
 
 #define CONNECT_TIMEOUT_MS 10000
 
+/* scanf's format for a word of at most that many bytes. */
+#define TEXT_OF(number) #number
+#define WORD_OF(bytes) "%" TEXT_OF(bytes) "s"
+
 static qenc_status read_token(const char *path, char token[static QENC_MAX_TOKEN_BYTES + 1],
                               qenc_error *error) {
-    static_assert(QENC_MAX_TOKEN_BYTES == 1023, "the format below repeats it");
     FILE *file = fopen(path, "re");
     if (!file) {
         return qenc_invalid(error, "cannot read token_file %s: %s", path, strerror(errno));
     }
-    const int found = fscanf(file, "%1023s", token);
+    const int found = fscanf(file, WORD_OF(QENC_MAX_TOKEN_BYTES), token);
     fclose(file);
     return found == 1 ? QENC_OK : qenc_invalid(error, "token_file %s holds no token", path);
 }

@@ -79,7 +79,7 @@ class Loader:
             raise InvalidArgumentError(f"client is {client!r:.80}; pass qenc.connect(url)")
         if "rows" in options:
             raise InvalidArgumentError("rows is not an option of Loader; pass data[rows]")
-        if not isinstance(reconnect_timeout, numbers.Real):
+        if not isinstance(reconnect_timeout, float | numbers.Real):
             raise InvalidArgumentError(
                 f"reconnect_timeout is {reconnect_timeout!r:.80}; it must be a number of seconds"
             )
