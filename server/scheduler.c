@@ -246,10 +246,11 @@ static void *work(void *argument) {
         if (!busy && s->stopping) {
             break;
         }
-        if (!busy && was_busy) {
+        const bool spin_due = !busy && was_busy && s->may_spin;
+        if (spin_due) { /* for this worker, or for the one that is at it already */
             atomic_store(&s->spin_until_ns, qenc_now_ns() + SPIN_NS);
         }
-        if (!busy && was_busy && s->may_spin && !s->spinning) {
+        if (spin_due && !s->spinning) {
             spin(s);
         } else if (!busy) {
             rest(s);

@@ -200,12 +200,13 @@ static void on_request(void *context, uint32_t tag, uint8_t *frame, size_t bytes
     if (started) {
         return;
     }
-    if (flooding && was_open) {
-        drop_for_not_reading(from);
-    }
     free(fresh);
     free(frame);
-    qenc_pipe_close(from->pipe, NNG_ECLOSED);
+    if (flooding && was_open) {
+        drop_for_not_reading(from);
+    } else {
+        qenc_pipe_close(from->pipe, NNG_ECLOSED);
+    }
 }
 
 static void name_tls_peer(nng_stream *stream, qenc_peer *peer) {
