@@ -60,16 +60,18 @@ def median_s(call, x, repeats=100, pause_s=0):
     return statistics.median(seconds)
 
 
-def pipelined(client, x, operation="encode", **options):
-    """Batches a second that end within a window, with a few in flight."""
+def pipelined(client, x, states=None, **options):
+    """Batches a second that end within a window, with a few in flight. Given x's `states`, it
+    copies those and encodes nothing."""
+    call = ("encode", x) if states is None else ("put", states)
     start = time.monotonic() + 0.2
-    pending = collections.deque(client.submit(operation, x, **options) for _ in range(IN_FLIGHT))
+    pending = collections.deque(client.submit(*call, **options) for _ in range(IN_FLIGHT))
     count = 0
     while (now := time.monotonic()) < start + WINDOW_S:
         count += now > start
         pending.popleft().result()
-        pending.append(client.submit(operation, x, **options))
-    check([future.result() for future in pending][-1], np.asarray(x))
+        pending.append(client.submit(*call, **options))
+    check([future.result() for future in pending][-1], x)
     return count / WINDOW_S
 
 
@@ -136,7 +138,7 @@ def measure_link_paths(daemon, report):
         states = client.encode(x)
         rate = states.nbytes / median_s(states.numpy, x)
         report("device states to a host array, one call", 100 * rate / to_host, "% of link", 80)
-        rate = pipelined(client, states, "put", placement="host") * states.nbytes
+        rate = pipelined(client, x, states, placement="host") * states.nbytes
         report("device states to host arrays, pipelined", 100 * rate / to_host, "% of link", 80)
         rate = pipelined(client, shared, placement="host") * states.nbytes
         report("shared input to host states, pipelined", 100 * rate / to_host, "% of link", 80)
