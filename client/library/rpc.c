@@ -10,8 +10,9 @@
 #define ASK_TO_STOP_NS (50 * QENC_NS_PER_MS)
 /* Most small replies come sooner than a sleeping thread would wake. */
 #define SPIN_NS 300000
-/* A lone call to a GPU is waited for as CUDA waits for a kernel, since nothing hides the waking. */
-#define LONE_GPU_SPIN_NS 3000000
+/* A lone call to a GPU is waited for as CUDA waits for a kernel, since nothing hides the waking.
+ * After this long, waking adds about a hundredth. */
+#define LONE_GPU_SPIN_NS (30 * QENC_NS_PER_MS)
 /* Past this, a thread that spins lets others have its core: the daemon's may need it. */
 #define YIELD_AFTER_NS 20000
 /* How long a call with no timeout tries while the daemon is busy. */

@@ -161,6 +161,24 @@ def measure_latency(daemon, backend, report):
     report("one row of 4 qubits, embedded", ours_us, "us", at_most=40)
 
 
+def measure_long_calls(daemon, report):
+    """`amplitude` at 23 qubits, on resident rows. The routes take turns, so that drift cancels."""
+    urls = daemon.url, "embedded?backend=cuda"
+    for rows in 72, 128:
+        x = np.tile(batch((1, 1 << 23)), (rows, 1))
+        medians = {url: [] for url in urls}
+        with qenc.connect(urls[0]) as far, qenc.connect(urls[1]) as near:
+            routes = [(client, client.put(x)) for client in (far, near)]
+            for _ in range(3):
+                for url, (client, held) in zip(urls, routes, strict=True):
+                    seconds, _ = times(lambda c=client, h=held: c.encode(h).release(), 20)
+                    medians[url].append(statistics.median(seconds) * 1e3)
+            check(far.encode(routes[0][1], rows=[rows - 1]).numpy(), x[-1:])
+        through, embedded = (statistics.median(medians[url]) for url in urls)
+        name = f"a call of {embedded:.1f} ms, daemon less embedded"
+        report(name, through - embedded, "ms", at_most=0.1)
+
+
 def one_of_many(url, seed, barrier, rates):
     with qenc.connect(url) as client:
         x = shared_batch(client, seed)
@@ -254,6 +272,7 @@ def main():
         measure_holes(daemon, report)
         if arguments.backend == "cuda":
             measure_link_paths(daemon, report)
+            measure_long_calls(daemon, report)
     if arguments.json:
         print(json.dumps(figures))
 
