@@ -13,7 +13,7 @@ import pytest
 
 X = np.array([[5.125, -3.5, 1400], [0.25, 2, 7]])
 FRAME = pd.DataFrame(X, columns=list("abc"))
-PACKED = gzip.compress(FRAME.to_csv().encode())
+PACKED = gzip.compress(FRAME.to_csv().encode(), mtime=0)
 
 
 def saved(write):
