@@ -25,7 +25,7 @@ static inline qenc_target qenc_gpu_circuit_target(uint64_t block_shared_bytes, b
      * wait for memory. */
     const int bank_bits = qenc_gpu_bank_bits(is_double);
     const qenc_target target = {whole_bits, QENC_MIN(whole_bits, is_double ? 11 : 12),
-                                bank_bits - 1, bank_bits};
+                                bank_bits - 1, bank_bits, true};
     return target;
 }
 

@@ -6,7 +6,7 @@
 
 #include "executor.h"
 #include "expression.h"
-#include "recipe.h"
+#include "turn_forms.h"
 
 /* The row is within the task. Without a fault, the operand is -1. */
 typedef struct qenc_fault_at {
@@ -82,9 +82,17 @@ typedef struct __attribute__((aligned(16))) qenc_double_turn {
 
 QENC_INLINE void qenc_store_turn(const qenc_chunk *c, const qenc_matrix *matrix, void *table,
                                  int64_t at) {
-    const qenc_complex *m = matrix->m;
-    const qenc_double_turn exact = {
-        {m[0].re, m[0].im, m[1].re, m[1].im, m[3].re, m[3].im, m[2].re, m[2].im}};
+    qenc_double_turn exact;
+    for (int member = 0; member < 2; member++) {
+        const qenc_turn_half half = c->program.factors_turns
+                                        ? qenc_factored_half(matrix, member, c->program.is_double)
+                                        : qenc_plain_half(matrix, member);
+        double *reals = exact.reals + (ptrdiff_t)4 * member;
+        reals[0] = half.own.re;
+        reals[1] = half.own.im;
+        reals[2] = half.other.re;
+        reals[3] = half.other.im;
+    }
     if (c->program.is_double) {
         ((qenc_double_turn *)table)[at / 8] = exact;
         return;

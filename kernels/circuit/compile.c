@@ -147,6 +147,7 @@ qenc_status qenc_circuit_compile(const qenc_plan *plan, const qenc_target *targe
     const bool is_whole = wanted->qubits <= QENC_MAX(target->whole_bits, target->tile_bits);
     qenc_draft draft = {.head = {.qubits = wanted->qubits,
                                  .tile_bits = is_whole ? wanted->qubits : target->tile_bits,
+                                 .factors_turns = target->factors_turns,
                                  .is_double = wanted->is_double,
                                  .is_gradient = wanted->is_gradient}};
     qenc_axis axes[QENC_MAX_QUBITS] = {0};

@@ -57,8 +57,8 @@ typedef struct qenc_bit {
 typedef enum qenc_action_kind {
     /* A 2 x 2 matrix on each pair (q, q ^ flips[0]) whose controls are all 1. Member 0 of a pair is
      * the one where sides[0] is 0. If sides[0].mask is 0 the matrix commutes with X, and either
-     * member will do. The coefficient is 8 reals: m00, m01, m11, m10, each as (re, im). In that
-     * order, exchanging its halves exchanges the members. Its sums, over those pairs, are
+     * member will do. The coefficient is 8 reals: member 0's half of turn_forms.h and then member
+     * 1's, so plainly m00, m01, m11, m10. Its sums, over those pairs, are
      *
      *     Im(l0* p0),  Im(l1* p1),  Im(l0* p1 + l1* p0),  Re(l1* p0 - l0* p1). */
     QENC_ACTION_TURN,
@@ -143,6 +143,7 @@ typedef struct qenc_compiled {
     int qubits;
     int tile_bits; /* at most `qubits` */
     bool is_double, is_gradient;
+    bool factors_turns; /* as the target's */
 
     /* Place q of the last pass is amplitude qenc_combine(exit_columns, q) ^ exit_offset of the
      * finished state. For a marginal of k qubits, the top k bits of that are the result's column.
@@ -183,7 +184,8 @@ typedef struct qenc_target {
     int whole_bits; /* a state of up to this many qubits is one tile */
     int tile_bits;  /* of larger states; at least run_bits + 4, and twice run_bits */
     int run_bits;
-    int bank_bits; /* for stage.h; 0 if the executor reads no stages */
+    int bank_bits;      /* for stage.h; 0 if the executor reads no stages */
+    bool factors_turns; /* which of turn_forms.h the executor reads */
 } qenc_target;
 
 /* The program is one block, for free(). It has at least one pass. */

@@ -56,7 +56,7 @@ STAGE_INLINE void read_forward(const stage_tables &tables, const stage_tile &til
         put_wave_sums(squares, tables, tile, tables.actions[head.action], h.place);
         return;
     }
-    for_register_bits<false>(head.count, [&](auto bit) {
+    for_register_bits(head.count, [&](auto bit) {
         read_pairs<bit.value>(psi, tables, tile, fetch(&stage->reads[bit.value]), h.place);
     });
 }
@@ -118,7 +118,7 @@ STAGE_INLINE void read_backward(const stage_tables &tables, const stage_tile &ti
             add_scaled(lambda[i], factors[i], psi[i]);
         }
     }
-    for_register_bits<false>(head.count, [&](auto bit) {
+    for_register_bits(head.count, [&](auto bit) {
         seed_pairs<bit.value>(psi, lambda, tables, tile, fetch(&stage->reads[bit.value]), h.place);
     });
     put_back(lambda, afresh(h, tables), tables.adjoint_bytes);

@@ -17,9 +17,16 @@ STAGE_INLINE void gates_forward(const stage_tables &tables, const stage_tile &ti
         for_phases<T>(tables, tile, tables.actions[phase], h.place,
                       [&](int i, auto times) { psi[i] = times(psi[i]); });
     }
-    for_register_bits<false>(turns, [&](auto bit) {
-        turn_forward<bit.value, PLAIN>(psi, tables, tile, fetch(&stage->turns[bit.value]), h.place);
-    });
+    if constexpr (PLAIN) {
+        free_forward<0, QENC_STAGE_BITS>(psi, tables, tile, stage, h.place);
+    } else {
+        for_turns<false>(
+            stage, turns,
+            [&](auto bit) { free_forward<bit.value, 2>(psi, tables, tile, stage, h.place); },
+            [&](auto bit, const qenc_stage_turn &turn) {
+                turn_forward<bit.value>(psi, tables, tile, turn, h.place);
+            });
+    }
     put_back(psi, afresh(h, tables), 0);
 }
 
@@ -31,10 +38,18 @@ STAGE_INLINE void gates_backward(const stage_tables &tables, const stage_tile &t
     amplitude<T> lambda[OWN];
     take(psi, h, 0);
     take(lambda, h, tables.adjoint_bytes);
-    for_register_bits<true>(turns, [&](auto bit) {
-        turn_backward<bit.value, PLAIN>(psi, lambda, tables, tile, fetch(&stage->turns[bit.value]),
-                                        h.place);
-    });
+    if constexpr (PLAIN) {
+        free_backward<0, QENC_STAGE_BITS, true>(psi, lambda, tables, tile, stage, h.place);
+    } else {
+        for_turns<true>(
+            stage, turns,
+            [&](auto bit) {
+                free_backward<bit.value, 2, false>(psi, lambda, tables, tile, stage, h.place);
+            },
+            [&](auto bit, const qenc_stage_turn &turn) {
+                turn_backward<bit.value>(psi, lambda, tables, tile, turn, h.place);
+            });
+    }
     if (phase != QENC_NONE) {
         const qenc_action &action = tables.actions[phase];
         if (action.sum != QENC_NONE) {

@@ -86,16 +86,22 @@ template <int BIT, typename Visit> STAGE_INLINE void for_pairs(uint32_t active, 
     }
 }
 
-/* Calls visit(bit) for the first `count` register bits, each as a constant. */
-template <bool DOWNWARD, int STEP = 0, typename Visit>
-STAGE_INLINE void for_register_bits(int count, Visit visit) {
-    constexpr int BIT = DOWNWARD ? QENC_STAGE_BITS - 1 - STEP : STEP;
-    if (BIT < count) {
-        visit(std::integral_constant<int, BIT>());
+/* Calls visit(bit) for register bits from BIT to before BIT + COUNT, STRIDE apart, each as a
+ * constant. */
+template <int BIT, int COUNT, int STRIDE = 1, typename Visit>
+STAGE_INLINE void for_bits(Visit visit) {
+    visit(std::integral_constant<int, BIT>());
+    if constexpr (COUNT > STRIDE) {
+        for_bits<BIT + STRIDE, COUNT - STRIDE, STRIDE>(visit);
     }
-    if constexpr (STEP + 1 < QENC_STAGE_BITS) {
-        for_register_bits<DOWNWARD, STEP + 1>(count, visit);
-    }
+}
+
+template <typename Visit> STAGE_INLINE void for_register_bits(int count, Visit visit) {
+    for_bits<0, QENC_STAGE_BITS>([&](auto bit) {
+        if (bit.value < count) {
+            visit(bit);
+        }
+    });
 }
 
 /* Reads a small table entry in pieces of 16 bytes. */

@@ -83,12 +83,40 @@ STAGE_INLINE amplitude<T> &at_place(const visit_job &job, uint32_t place, uint32
                       vector_bytes);
 }
 
+STAGE_INLINE bool is_full(const visit_job &job, const block_tiles &block) {
+    return block.held == blockDim.x * OWN && !job.pad_mask;
+}
+
+/* Calls move(amplitude in shared memory, index, is_held) for each of the thread's. Most blocks are
+ * full and have no skew, and then need no checks. */
+template <typename T, typename Move>
+STAGE_INLINE void for_own(const visit_job &job, const route &way, const block_tiles &block,
+                          uint32_t vector_bytes, Move move) {
+    if (is_full(job, block) && !job.skew) {
+        for_route(way, block, [&](int, uint32_t place, uint32_t index) {
+            move(in_tile<T>(place * (uint32_t)sizeof(amplitude<T>), vector_bytes), index, true);
+        });
+    } else {
+        for_route(way, block, [&](int, uint32_t place, uint32_t index) {
+            move(at_place<T>(job, place, vector_bytes), index, is_held(job, block, place));
+        });
+    }
+}
+
+/* The first of the block's first row. The compiler would else add that to each index anew. */
+template <typename Number>
+STAGE_INLINE Number *row_start(Number *states, const visit_job &job, const block_tiles &block) {
+    Number *start = states + (block.row << job.qubits);
+    asm("" : "+l"(start));
+    __builtin_assume(__isGlobal(start));
+    return start;
+}
+
 /* With no states, each is `first` at index 0. The loads may still be in flight afterwards. */
 template <typename T>
 STAGE_INLINE void load_states(const visit_job &job, const block_tiles &block, const void *states,
                               T first, uint32_t vector_bytes) {
-    const bool is_full = block.held == blockDim.x * OWN && !job.pad_mask;
-    if (!states || !is_full) {
+    if (!states || !is_full(job, block)) {
 #pragma unroll
         for (int i = 0; i < OWN; i++) {
             const uint32_t place = i * blockDim.x + threadIdx.x;
@@ -98,30 +126,22 @@ STAGE_INLINE void load_states(const visit_job &job, const block_tiles &block, co
         __syncthreads();
     }
     if (states) {
-        const amplitude<T> *from = (const amplitude<T> *)states + (block.row << job.qubits);
-        for_route(job.stored, block, [&](int, uint32_t place, uint32_t index) {
-            if (is_held(job, block, place)) {
-                __pipeline_memcpy_async(&at_place<T>(job, place, vector_bytes), from + index,
-                                        sizeof(amplitude<T>));
-            }
-        });
+        const amplitude<T> *from = row_start((const amplitude<T> *)states, job, block);
+        for_own<T>(job, job.stored, block, vector_bytes,
+                   [&](amplitude<T> &own, uint32_t index, bool is_held) {
+                       if (is_held) {
+                           __pipeline_memcpy_async(&own, from + index, sizeof own);
+                       }
+                   });
     }
 }
 
-/* All the loads are in flight before the first store. */
 template <typename T>
 STAGE_INLINE void load_real_states(const visit_job &job, const block_tiles &block) {
-    const T *from = (const T *)job.visit.from + (block.row << job.qubits);
-    T own[OWN];
-    uint32_t places[OWN];
-    for_route(job.stored, block, [&](int i, uint32_t place, uint32_t index) {
-        places[i] = place;
-        own[i] = is_held(job, block, place) ? from[index] : 0;
+    const T *from = row_start((const T *)job.visit.from, job, block);
+    for_own<T>(job, job.stored, block, 0, [&](amplitude<T> &own, uint32_t index, bool is_held) {
+        own = {is_held ? __ldg(from + index) : 0, 0};
     });
-#pragma unroll
-    for (int i = 0; i < OWN; i++) {
-        at_place<T>(job, places[i], 0) = {own[i], 0};
-    }
 }
 
 STAGE_INLINE void wait_for_loads() {
@@ -133,21 +153,12 @@ STAGE_INLINE void wait_for_loads() {
 template <typename T>
 STAGE_INLINE void store_states(const visit_job &job, const route &way, const block_tiles &block,
                                void *states, uint32_t vector_bytes) {
-    amplitude<T> *to = (amplitude<T> *)states + (block.row << job.qubits);
-    amplitude<T> own[OWN];
-    uint32_t indices[OWN];
-    uint32_t held = 0;
-    for_route(way, block, [&](int i, uint32_t place, uint32_t index) {
-        own[i] = at_place<T>(job, place, vector_bytes);
-        indices[i] = index;
-        held |= (uint32_t)is_held(job, block, place) << i;
-    });
-#pragma unroll
-    for (int i = 0; i < OWN; i++) {
-        if (held >> i & 1) {
-            to[indices[i]] = own[i];
+    amplitude<T> *to = row_start((amplitude<T> *)states, job, block);
+    for_own<T>(job, way, block, vector_bytes, [&](amplitude<T> own, uint32_t index, bool is_held) {
+        if (is_held) {
+            to[index] = own;
         }
-    }
+    });
 }
 
 /* The adjoint of the finished states: the caller's, or that of their marginal. */
@@ -192,11 +203,10 @@ STAGE_INLINE stage_tile own_tile(const visit_job &job, int64_t first, uint32_t c
             slot < count ? job.parts + part * job.part_stride : NULL};
 }
 
-/* LEAN halves a thread's registers, so that a multiprocessor has room for twice the blocks. */
-template <typename T, bool BACKWARD, bool LEAN>
-static __global__ void
-__launch_bounds__(1 << (QENC_GPU_MOST_TILE_BITS(sizeof(T) == 8, BACKWARD) - QENC_STAGE_BITS),
-                  LEAN ? 2 : 1) visit_tiles(const __grid_constant__ visit_job job) {
+/* Its registers are rationed so that a multiprocessor has room for BLOCKS tiles of 2^BITS. */
+template <typename T, bool BACKWARD, int BITS, int BLOCKS>
+static __global__ void __launch_bounds__(1 << (BITS - QENC_STAGE_BITS), BLOCKS)
+    visit_tiles(const __grid_constant__ visit_job job) {
     const qenc_visit &visit = job.visit;
     const uint32_t slots = blockDim.x >> (job.held_bits - QENC_STAGE_BITS);
     const int64_t before = (int64_t)blockIdx.x * slots;
@@ -267,12 +277,13 @@ static route route_of(const visit_job &job, int block_bits, const uint32_t *colu
     return way;
 }
 
-template <typename T, bool BACKWARD, bool LEAN = false>
+template <typename T, bool BACKWARD, int BITS = QENC_GPU_MOST_TILE_BITS(sizeof(T) == 8, BACKWARD),
+          int BLOCKS = 1>
 static void launch(qenc_stream *stream, const visit_job &job, int block_bits) {
-    qenc_cuda_allow_shared<visit_tiles<T, BACKWARD, LEAN>>(stream);
+    qenc_cuda_allow_shared<visit_tiles<T, BACKWARD, BITS, BLOCKS>>(stream);
     const unsigned blocks = (unsigned)pieces(job.visit.tile_count, block_bits - job.held_bits);
     const size_t shared_bytes = sizeof(amplitude<T>) << (block_bits + BACKWARD);
-    visit_tiles<T, BACKWARD, LEAN>
+    visit_tiles<T, BACKWARD, BITS, BLOCKS>
         <<<blocks, 1U << (block_bits - QENC_STAGE_BITS), shared_bytes, qenc_cuda_queue(stream)>>>(
             job);
 }
@@ -286,7 +297,8 @@ static auto launcher_for(const qenc_compiled *program, bool is_backward) {
     if (is_backward) {
         return launch<float, true>;
     }
-    return program->qubits < MOST_TILE_BITS ? launch<float, false> : launch<float, false, true>;
+    return program->qubits < MOST_TILE_BITS ? launch<float, false, MOST_TILE_BITS - 1, 3>
+                                            : launch<float, false, MOST_TILE_BITS, 2>;
 }
 
 void qenc_cuda_circuit_visit(qenc_stream *stream, const qenc_chunk *chunk, const qenc_visit *visit,
