@@ -52,6 +52,7 @@ static void stream_destroy(qenc_stream *base) {
     if (stream->stream) {
         cudaStreamDestroy(stream->stream);
     }
+    cudaFree(stream->counts);
     cudaFree(stream->faults.lowest);
     cudaFreeHost((void *)stream->faults.flag);
     cudaGetLastError();
@@ -75,6 +76,9 @@ static qenc_status stream_create(qenc_backend *backend, qenc_stream **created, q
     cudaError_t result = cudaStreamCreateWithFlags(&stream->stream, cudaStreamNonBlocking);
     if (result == cudaSuccess) {
         result = cudaMalloc(&stream->faults.lowest, sizeof(uint64_t));
+    }
+    if (result == cudaSuccess) {
+        result = cudaMalloc(&stream->counts, QENC_CUDA_STREAM_COUNTS * sizeof *stream->counts);
     }
     if (result == cudaSuccess) {
         result = cudaHostAlloc((void **)&stream->faults.flag, sizeof(int), cudaHostAllocMapped);
@@ -220,6 +224,7 @@ static void fill_table(qenc_cuda_backend *cuda, const cudaDeviceProp &properties
     cuda->serial = __atomic_add_fetch(&opened, 1, __ATOMIC_RELAXED);
     cuda->capability = properties.major * 10 + properties.minor;
     cuda->multiprocessors = properties.multiProcessorCount;
+    cuda->cache_bytes = properties.l2CacheSize;
 
     qenc_backend *base = &cuda->base;
     base->name = "cuda";

@@ -13,6 +13,9 @@ constexpr int HELD_BITS = 4;
 constexpr int HELD = 1 << HELD_BITS;
 constexpr int TILE_BITS = THREAD_BITS + HELD_BITS;
 
+/* A layout says which four places a thread holds, by the lowest of them. */
+constexpr int LOW = 0, MIDDLE = HELD_BITS, HIGH = 2 * HELD_BITS;
+
 template <class Real> using held = amplitude<Real>[HELD];
 
 struct pass {
@@ -27,6 +30,9 @@ struct pass {
     /* The qubits, but at least HELD_BITS, so that a thread's amplitudes are all of one row. Those
      * with a bit set beyond the qubits are never stored. */
     int places;
+    /* Phases are applied in this layout, and number a tile's places as it does: first those that a
+     * thread holds, then the bits of the thread's number. */
+    int phase_layout;
     uint8_t qubit_at[QENC_MAX_QUBITS];
     int run_bits, group_low; /* the group starts at index bit group_low */
     unsigned mixed;          /* the places that this pass's Hadamards act on */
@@ -43,16 +49,13 @@ struct pass {
     /* From step 0 only. Step 1 is also applied to this many top places, outside the tile, by
      * summing the phase over their values. */
     int folded_bits;
+    /* Whether tiles 2t and 2t + 1, which differ in the lowest folded place, share those sums. */
+    bool has_twins;
 
     __host__ __device__ bool has_phase() const {
         return first_step == 0 || end_step > first_step + 1;
     }
 };
-
-/* Blocks that run together take neighbouring tiles, so the cache joins their sectors into lines. */
-static __device__ __forceinline__ unsigned batch_tile(int member) {
-    return blockIdx.x + member * gridDim.x;
-}
 
 /* The tile's first amplitude, counting 2^places to a row. */
 static __device__ __forceinline__ int64_t tile_start(const pass &pass, unsigned tile) {

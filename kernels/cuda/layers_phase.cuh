@@ -25,6 +25,12 @@ template <class Real> struct phase_tables {
 
     const pass &of;
     char *memory;
+    unsigned first_tile, tile_stride;
+    int same_row_bits; /* the batch's tiles are of one row, 2^this at a time */
+
+    __device__ unsigned tile(int member) const {
+        return first_tile + member * tile_stride;
+    }
 
     /* For wide loads, and neighbouring forms on different banks. */
     static __host__ __device__ constexpr int stride_for(int places) {
@@ -40,9 +46,9 @@ template <class Real> struct phase_tables {
         return form_stride() * (unsigned)sizeof(turn<Real>) << form_bits();
     }
     __host__ __device__ int flip_sets() const {
-        return of.folded_bits ? 1 << (of.batch_bits + of.folded_bits) : 0;
+        return of.folded_bits ? 1 << (of.batch_bits - of.has_twins + of.folded_bits) : 0;
     }
-    size_t bytes() const {
+    __host__ __device__ size_t bytes() const {
         return of.has_phase() ? forms_bytes() + flip_sets() * sizeof(flip_factors) : 0;
     }
     __device__ turn<Real> *form(int index) const {
@@ -61,14 +67,15 @@ template <class Real>
 static __device__ __forceinline__ void tabulate_gates_of(const phase_tables<Real> &tables,
                                                          qenc_dtype dtype) {
     const pass &pass = tables.of;
-    const int index = threadIdx.x & ((1 << tables.form_bits()) - 1);
-    const int64_t row = (tile_start(pass, batch_tile(index >> pass.row_bits)) >> pass.places) +
+    const int row_bits = tables.form_bits() - tables.same_row_bits;
+    const int index = (threadIdx.x & ((1 << row_bits) - 1)) << tables.same_row_bits;
+    const int64_t row = (tile_start(pass, tables.tile(index >> pass.row_bits)) >> pass.places) +
                         (index & ((1 << pass.row_bits) - 1));
     const int gates = row < pass.rows ? gate_index(0, pass.map.qubits) : 0;
     const char *x = pass.x + row * pass.x_row_bytes;
     turn<Real> *form = tables.form(index);
-    const int step = THREADS >> tables.form_bits();
-    int gate = threadIdx.x >> tables.form_bits();
+    const int step = THREADS >> row_bits;
+    int gate = threadIdx.x >> row_bits;
     bool finite = true;
 #pragma unroll 1
     for (; gate < gates; gate += step) {
@@ -78,7 +85,11 @@ static __device__ __forceinline__ void tabulate_gates_of(const phase_tables<Real
         const int b = pass.qubit_at[k];
         const double angle = qenc_layers_gate(&pass.map, x, dtype, QENC_MIN(a, b), QENC_MAX(a, b));
         finite &= isfinite(angle);
-        form[gate] = turn_of<Real>(angle / 2);
+        const turn<Real> half = turn_of<Real>(angle / 2);
+#pragma unroll 1
+        for (int same = 0; same < 1 << tables.same_row_bits; same++) {
+            form[same * tables.form_stride() + gate] = half;
+        }
     }
 #pragma unroll 1
     for (; gate < gate_index(0, pass.places); gate += step) {
@@ -123,13 +134,18 @@ static __device__ __forceinline__ turn<Real> narrow_place(const pass &pass, turn
 }
 
 /* Neighbouring seats share out a form's places. */
-template <class Real> static __device__ void narrow_to_tiles(const phase_tables<Real> &tables) {
+template <class Real>
+static __device__ __forceinline__ void narrow_to_tiles(const phase_tables<Real> &tables,
+                                                       unsigned thread) {
     const pass &pass = tables.of;
     const int seat_bits = QENC_MIN(32 - __clz(pass.places - 1), THREAD_BITS - tables.form_bits());
-    const int index = threadIdx.x >> seat_bits;
-    const int seat = threadIdx.x & ((1 << seat_bits) - 1);
+    const int index = thread >> seat_bits;
+    const int seat = thread & ((1 << seat_bits) - 1);
     const bool used = index < 1 << tables.form_bits();
-    const uint32_t values = tile_places(pass, batch_tile(index >> pass.row_bits));
+    if (!__any_sync(WHOLE_WARP, used)) {
+        return;
+    }
+    const uint32_t values = tile_places(pass, tables.tile(index >> pass.row_bits));
     turn<Real> phase = 0;
 #pragma unroll 1
     for (int k = seat; used && k < pass.places; k += 1 << seat_bits) {
@@ -152,7 +168,7 @@ static __device__ turn<Real> flip_angle(const phase_tables<Real> &tables, int me
     constexpr turn<Real> HALF_TURN = ~(~turn<Real>{} >> 1);
     const pass &pass = tables.of;
     const int lowest = pass.places - pass.folded_bits;
-    const uint32_t values = tile_places(pass, batch_tile(member));
+    const uint32_t values = tile_places(pass, tables.tile(member));
     turn<Real> angle = 0;
 #pragma unroll 1
     for (int k = lowest; k < pass.places; k++) {
@@ -180,16 +196,17 @@ template <class Real> static __device__ void tabulate_flips(const phase_tables<R
 #pragma unroll 1
     for (unsigned i = threadIdx.x; i < tables.flip_sets() * NIBBLES * HELD; i += THREADS) {
         const int set = i / (NIBBLES * HELD), nibble = i / HELD % NIBBLES, bits = i % HELD;
-        const turn<Real> angle =
-            flip_angle(tables, set >> folded_bits, set & ((1 << folded_bits) - 1), nibble, bits);
+        const turn<Real> angle = flip_angle(tables, set >> folded_bits << tables.of.has_twins,
+                                            set & ((1 << folded_bits) - 1), nibble, bits);
         tables.flips()[set][nibble][bits] = phasor<Real>(angle, 1);
     }
 }
 
-template <class Real> static __device__ void tabulate(const phase_tables<Real> &tables) {
+template <class Real>
+static __device__ __forceinline__ void tabulate(const phase_tables<Real> &tables) {
     tabulate_gates(tables);
     __syncthreads();
-    narrow_to_tiles(tables);
+    narrow_to_tiles(tables, threadIdx.x);
     __syncthreads();
     if (tables.of.folded_bits) {
         tabulate_flips(tables);
@@ -197,20 +214,21 @@ template <class Real> static __device__ void tabulate(const phase_tables<Real> &
     }
 }
 
-/* From here on, a thread holds the lowest nibble of tile `member` of the batch. */
+/* From here on, a thread holds the first nibble of tile `member` of the batch. */
 
-/* The factor by which the Hadamards on the folded places change each phasor. */
+/* The factor by which the Hadamards on the folded places change each phasor: the sum over every
+ * `stride`th set of flips from `first`. */
 template <class Real>
-static __device__ __forceinline__ void sum_flips(held<Real> &values,
-                                                 const phase_tables<Real> &tables, int member) {
+static __device__ __forceinline__ void
+sum_flips(held<Real> &values, const phase_tables<Real> &tables, int member, int first, int stride) {
     const int sets = 1 << tables.of.folded_bits;
 #pragma unroll
     for (amplitude<Real> &value : values) {
-        value = {1, 0};
+        value = {(Real)(first == 0), 0};
     }
 #pragma unroll 1
-    for (int flips = 1; flips < sets; flips++) {
-        const auto &factors = tables.flips()[member * sets + flips];
+    for (int flips = first ? first : stride; flips < sets; flips += stride) {
+        const auto &factors = tables.flips()[(member >> tables.of.has_twins) * sets + flips];
         const amplitude<Real> own = factors[1][threadIdx.x % HELD] * factors[2][threadIdx.x / HELD];
         const auto *low = (const amplitude<Real> *)__builtin_assume_aligned(factors[0], 16);
 #pragma unroll

@@ -12,6 +12,7 @@ struct qenc_cuda_backend {
     int capability;    /* 90 on an H100 */
     bool has_clusters; /* both the GPU and the code built for it have thread block clusters */
     int multiprocessors;
+    size_t cache_bytes; /* of L2 */
 };
 
 /* Passed to kernels by value. `flag` is in pinned host memory, so that a run with no fault, the
@@ -28,10 +29,13 @@ struct qenc_cuda_handle {
     void (*destroy)(void *handle);
 };
 
+constexpr int QENC_CUDA_STREAM_COUNTS = 1 << 15;
+
 struct qenc_cuda_stream {
     qenc_stream base;
     cudaStream_t stream;
     qenc_cuda_faults faults;
+    unsigned *counts; /* in device memory, for the relays of kernels that have no scratch */
     qenc_cuda_handle blas, solver;
 };
 

@@ -40,6 +40,13 @@ def test_peers_agree_with_qenc_and_saved_results_render_again(tmp_path):
     assert "PyTorch, compiled" in chart.read_text()
 
 
+def test_whole_calls_agree_with_pytorch(tmp_path):
+    pytest.importorskip("torch")
+    part = "whole-calls --backend cpu --qubits 14 --log2-amplitudes 15"
+    printed = run("--output", tmp_path / "bench.json", part)
+    assert "WRONG" not in printed and "of 4 targets are met" in printed
+
+
 def test_cpu_peers_agree_with_qenc(tmp_path):
     pytest.importorskip("qiskit")
     pytest.importorskip("pennylane")

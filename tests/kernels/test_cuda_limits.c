@@ -20,10 +20,11 @@ static void check_layer_groupings(qenc_dtype dtype) {
         const char *name;
         int qubits, reps;
     } cases[] = {
-        {"qiskit-zz", 13, 2}, {"qiskit-zz", 15, 2}, {"qiskit-zz", 16, 2},
-        {"iqp", 16, 0},       {"qiskit-zz", 13, 3}, {"pennylane-iqp", 17, 4},
-        {"iqp", 22, 0},       {"qiskit-zz", 23, 2}, {"pennylane-iqp", 24, 2},
-        {"iqp", 26, 0},       {"qiskit-zz", 24, 3},
+        {"iqp", 13, 0},           {"iqp", 14, 0},       {"iqp", 17, 0},
+        {"pennylane-iqp", 16, 2}, {"qiskit-zz", 13, 2}, {"qiskit-zz", 15, 2},
+        {"qiskit-zz", 16, 2},     {"iqp", 16, 0},       {"qiskit-zz", 13, 3},
+        {"pennylane-iqp", 17, 4}, {"iqp", 22, 0},       {"qiskit-zz", 23, 2},
+        {"pennylane-iqp", 24, 2}, {"iqp", 26, 0},       {"qiskit-zz", 24, 3},
     };
     FOR_EACH_ENCODING(e) {
         for (size_t i = 0; i < QENC_COUNT(cases); i++) {
@@ -49,7 +50,7 @@ CUDA_TEST(layer_groupings_in_double_precision) {
 
 /* A block takes several tiles only when there are thousands, so no small case gets there. */
 CUDA_TEST(layers_in_batches_of_tiles) {
-    static const int sizes[] = {5, 8, 11, 12, 14, 18};
+    static const int sizes[] = {5, 8, 11, 12, 14, 18, 17, 16, 20};
     for (size_t i = 0; i < (harness_small() ? 1 : QENC_COUNT(sizes)); i++) {
         const int n = sizes[i];
         const int64_t rows = (INT64_C(9) << (22 - n)) + 1;
@@ -57,8 +58,34 @@ CUDA_TEST(layers_in_batches_of_tiles) {
         const qenc_options *options =
             OPTIONS(.encoding = "qiskit-zz", .dtype = i % 2 ? QENC_COMPLEX128 : QENC_COMPLEX64);
         const qenc_view whole = encode_checked(options, &x, NULL);
-        const qenc_view sliced = encode_checked(options, &x, &(manner){.slice_rows = rows / 16});
+        const qenc_view sliced =
+            encode_checked(options, &x, &(manner){.slice_rows = rows / 16 + 1});
         cr_assert(tensors_identical(&whole, &sliced), "%d qubits", n);
+        tensors_free();
+    }
+}
+
+/* More slices than the chip holds at once: in many rows, in one, and mostly of padding. */
+CUDA_TEST(long_rows_of_amplitudes) {
+    static const struct {
+        int64_t rows, width;
+        int qubits;
+        qenc_dtype from, to;
+    } cases[] = {
+        {70, 1 << 18, 18, QENC_FLOAT32, QENC_COMPLEX64},
+        {9, (1 << 20) - 1, 20, QENC_COMPLEX64, QENC_COMPLEX128},
+        {3, 1 << 22, 22, QENC_FLOAT64, QENC_FLOAT64},
+        {2, 7000001, 23, QENC_UINT8, QENC_FLOAT32},
+        {3, 20000, 23, QENC_FLOAT32, QENC_COMPLEX64},
+    };
+    for (size_t i = 0; i < (harness_small() ? 1 : QENC_COUNT(cases)); i++) {
+        const qenc_view x =
+            tensor_random(cases[i].from, SHAPE(cases[i].rows, cases[i].width), 0, 9);
+        const qenc_options *options = OPTIONS(.encoding = "amplitude", .qubits = cases[i].qubits,
+                                              .dtype = cases[i].to, .pad = 0.5);
+        const qenc_view whole = encode_checked(options, &x, NULL);
+        const qenc_view sliced = encode_checked(options, &x, &(manner){.slice_rows = 1});
+        cr_assert(tensors_identical(&whole, &sliced), "case %zu", i);
         tensors_free();
     }
 }

@@ -68,6 +68,10 @@ KERNEL_TEST(encode_faults, rows_that_cannot_be_normalised) {
             tensor_set(&x, widths[w] - 1, 1);
             tensor_set(&x, 2 * widths[w], 1);
             assert_invalid(encode(options, x), "row 1 is all zeros");
+            if (dtypes[d] != QENC_UINT8) {
+                tensor_set(&x, widths[w], INFINITY);
+                assert_invalid(encode(options, x), "row 1 has inf in column 0");
+            }
             tensors_free();
         }
     }
