@@ -80,13 +80,13 @@ typedef struct __attribute__((aligned(16))) qenc_double_turn {
     double reals[8];
 } qenc_double_turn;
 
-QENC_INLINE void qenc_store_turn(const qenc_chunk *c, const qenc_matrix *matrix, void *table,
-                                 int64_t at) {
+QENC_INLINE void qenc_store_turn(const qenc_chunk *c, const qenc_matrix *matrix,
+                                 qenc_rounding rounding, void *table, int64_t at) {
     qenc_double_turn exact;
     for (int member = 0; member < 2; member++) {
         const qenc_turn_half half = c->program.factors_turns
-                                        ? qenc_factored_half(matrix, member, c->program.is_double)
-                                        : qenc_plain_half(matrix, member);
+                                        ? qenc_factored_half(matrix, member, rounding)
+                                        : qenc_plain_half(matrix, member, rounding);
         double *reals = exact.reals + (ptrdiff_t)4 * member;
         reals[0] = half.own.re;
         reals[1] = half.own.im;
@@ -125,7 +125,8 @@ QENC_INLINE bool qenc_recipe_prepare(const qenc_chunk *c, const qenc_recipe *rec
         const qenc_matrix matrix = qenc_factor_matrix(c, factor, angle);
         product = i ? qenc_matrix_product(matrix, product) : matrix;
     }
-    qenc_store_turn(c, &product, table, at);
+    const uint32_t turn = (recipe->coefficient & ~QENC_OF_ROW) / 8;
+    qenc_store_turn(c, &product, qenc_rounding_of(turn, c->program.is_double), table, at);
     return finite;
 }
 
