@@ -121,12 +121,20 @@ static int input_copies(const qenc_view *x) {
     return qenc_view_bytes(x) < CACHED_BYTES ? QUEUED_RUNS : 1;
 }
 
+static qenc_needs needs_of(const qenc_plan *plan) {
+    return qenc_kernel_needs(backend, backend->kernels[plan->kernel], plan,
+                             plan->operands[0].shape[0], QENC_GIB);
+}
+
 static void run_kernel(const qenc_task *task, int runs) {
     const qenc_view *x = &task->in[0];
+    const uint64_t steps = needs_of(task->plan).steps;
     qenc_task turn = *task;
     for (int run = 0; run < runs; run++) {
         turn.in[0].data = (char *)x->data + run % input_copies(x) * qenc_view_bytes(x);
-        must(backend->kernels[task->plan->kernel]->run(stream, &turn, &failure));
+        for (turn.step = 0; turn.step < steps; turn.step++) {
+            must(backend->kernels[task->plan->kernel]->run(stream, &turn, &failure));
+        }
     }
     finish();
 }
@@ -258,8 +266,7 @@ static result measure(const bench_case *c, int qubits, qenc_dtype dtype) {
     const qenc_view x = random_features(c->width, qubits, dtype);
     qenc_plan plan;
     must(qenc_plan_init(&plan, QENC_OP_ENCODE, &x, 1, &options, &failure));
-    const qenc_needs needs =
-        qenc_kernel_needs(backend, backend->kernels[plan.kernel], &plan, x.shape[0], QENC_GIB);
+    const qenc_needs needs = needs_of(&plan);
     const qenc_view *states = &plan.results[0];
     const qenc_task task = {
         .plan = &plan,

@@ -40,6 +40,12 @@ def test_peers_agree_with_qenc_and_saved_results_render_again(tmp_path):
     assert "PyTorch, compiled" in chart.read_text()
 
 
+def test_a_kernel_of_several_steps_is_timed_whole(tmp_path):
+    flags = "--backend cpu --cases angle --dtypes complex64 --qubits 4 --log2-amplitudes 26"
+    printed = run("--output", tmp_path / "bench.json", f"kernels {flags}")
+    assert "`angle`" in printed and "WRONG" not in printed
+
+
 def test_whole_calls_agree_with_pytorch(tmp_path):
     pytest.importorskip("torch")
     part = "whole-calls --backend cpu --qubits 14 --log2-amplitudes 15"
