@@ -146,10 +146,8 @@ static void let_go_in_child(qenc_link *link) {
     if (link->notice_fd >= 0) {
         close(link->notice_fd);
     }
-    /* If another thread had the lock at the fork, the regions may be half changed. */
-    if (pthread_mutex_trylock(&link->lock) == 0) {
+    if (link->is_held_for_fork) {
         qenc_mapped_regions_let_go_in_child(link);
-        pthread_mutex_unlock(&link->lock);
     }
 }
 

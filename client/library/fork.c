@@ -26,9 +26,10 @@ static pthread_once_t handlers_installed = PTHREAD_ONCE_INIT;
 static bool is_forked_child;
 static _Atomic uint64_t forks_begun, forks_returned, forks_ended;
 
-/* Held throughout a fork. No other lock of this library's is taken under it in the parent. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* A fork holds these throughout, in this order, and between them each link's own. */
+static pthread_mutex_t links_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, qenc_link) links;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, token) tokens; /* the latest first */
 static uint64_t last_fork_without_token;
 
@@ -70,8 +71,30 @@ static bool may_share_memory(void) {
     return link != NULL;
 }
 
+/* So that the child finds none half changed. The wait is limited, since a link's holder may be in
+ * a library whose own fork handler has stopped it. */
+static void hold_links(void) {
+    pthread_mutex_lock(&links_lock);
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec++;
+    for (qenc_link *link = LIST_FIRST(&links); link; link = LIST_NEXT(link, in_process)) {
+        link->is_held_for_fork = pthread_mutex_timedlock(&link->lock, &until) == 0;
+    }
+}
+
+static void release_links(void) {
+    for (qenc_link *link = LIST_FIRST(&links); link; link = LIST_NEXT(link, in_process)) {
+        if (link->is_held_for_fork) {
+            pthread_mutex_unlock(&link->lock);
+        }
+    }
+    pthread_mutex_unlock(&links_lock);
+}
+
 static void before_fork(void) {
     const int saved_errno = errno;
+    hold_links();
     pthread_mutex_lock(&lock);
     const uint64_t fork_number = atomic_fetch_add(&forks_begun, 1) + 1;
     drop_tokens(false);
@@ -89,6 +112,7 @@ static void in_parent(void) {
     }
     atomic_fetch_add(&forks_returned, 1);
     pthread_mutex_unlock(&lock);
+    release_links();
 }
 
 static void in_child(void) {
@@ -96,9 +120,10 @@ static void in_child(void) {
     for (qenc_link *link = LIST_FIRST(&links); link; link = LIST_NEXT(link, in_process)) {
         link->let_go_in_child(link);
     }
-    LIST_INIT(&links);
     drop_tokens(true);
     pthread_mutex_unlock(&lock);
+    release_links();
+    LIST_INIT(&links);
 }
 
 static void install_handlers(void) {
@@ -116,18 +141,20 @@ qenc_status qenc_fork_check(qenc_error *error) {
 
 void qenc_fork_register(qenc_link *link) {
     pthread_once(&handlers_installed, install_handlers);
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&links_lock);
     LIST_INSERT_HEAD(&links, link, in_process);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&links_lock);
 }
 
 void qenc_fork_unregister(qenc_link *link) {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&links_lock);
     LIST_REMOVE(link, in_process);
     if (!may_share_memory()) {
+        pthread_mutex_lock(&lock);
         drop_tokens(true);
+        pthread_mutex_unlock(&lock);
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&links_lock);
 }
 
 uint64_t qenc_fork_next(void) {

@@ -33,6 +33,7 @@ struct qenc_link {
     pthread_t keeper;
     bool has_keeper;
     LIST_ENTRY(qenc_link) in_process;
+    bool is_held_for_fork; /* the forking thread got the lock */
     void (*let_go_in_child)(qenc_link *link);
 
     pthread_mutex_t lock;

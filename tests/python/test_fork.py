@@ -171,6 +171,24 @@ def test_a_child_maps_no_region_that_it_has_no_array_in(start_daemon):
     assert run_case(script, start_daemon().url) == ["True", "0"]
 
 
+def test_nor_does_one_that_is_forked_while_other_threads_call(start_daemon):
+    script = """
+        def call():
+            while True:
+                client.put(np.ones(1 << 14)).release()
+        for _ in range(3):
+            threading.Thread(target=call, daemon=True).start()
+        mapping = 0
+        for _ in range(500):
+            if (pid := os.fork()) == 0:
+                os._exit("qenc-region" in open("/proc/self/maps").read())
+            mapping += os.waitpid(pid, 0)[1] != 0
+        print("qenc-region" in open("/proc/self/maps").read(), mapping, flush=True)
+        os._exit(0)
+    """
+    assert run_case(script, start_daemon().url) == ["True", "0"]
+
+
 def test_a_full_quota_is_put_down_to_the_child(start_daemon):
     script = """
         array = client.empty(12 << 20, "uint8")
