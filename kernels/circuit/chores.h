@@ -82,26 +82,26 @@ typedef struct __attribute__((aligned(16))) qenc_double_turn {
 
 QENC_INLINE void qenc_store_turn(const qenc_chunk *c, const qenc_matrix *matrix,
                                  qenc_rounding rounding, void *table, int64_t at) {
-    qenc_double_turn exact;
+    qenc_double_turn wide;
     for (int member = 0; member < 2; member++) {
         const qenc_turn_half half = c->program.factors_turns
                                         ? qenc_factored_half(matrix, member, rounding)
                                         : qenc_plain_half(matrix, member, rounding);
-        double *reals = exact.reals + (ptrdiff_t)4 * member;
+        double *reals = wide.reals + (ptrdiff_t)4 * member;
         reals[0] = half.own.re;
         reals[1] = half.own.im;
         reals[2] = half.other.re;
         reals[3] = half.other.im;
     }
     if (c->program.is_double) {
-        ((qenc_double_turn *)table)[at / 8] = exact;
+        ((qenc_double_turn *)table)[at / 8] = wide;
         return;
     }
-    qenc_single_turn rounded;
+    qenc_single_turn narrow;
     for (int i = 0; i < 8; i++) {
-        rounded.reals[i] = (float)exact.reals[i];
+        narrow.reals[i] = (float)wide.reals[i];
     }
-    ((qenc_single_turn *)table)[at / 8] = rounded;
+    ((qenc_single_turn *)table)[at / 8] = narrow;
 }
 
 /* An angle that is not finite counts as 0, so that it causes no other fault. */

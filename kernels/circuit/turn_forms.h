@@ -69,8 +69,8 @@ QENC_INLINE qenc_turn_half qenc_factored_half(const qenc_matrix *matrix, int mem
     const int row = 2 * (member ^ swaps);
     const qenc_complex own = qenc_rounded(m[row + member], rounding, 1), rest = m[row + !member];
     const double square = own.re * own.re + own.im * own.im;
-    const qenc_complex other = qenc_complex_of((rest.re * own.re + rest.im * own.im) / square,
-                                               (rest.im * own.re - rest.re * own.im) / square);
+    const qenc_complex other =
+        qenc_complex_mul(rest, qenc_complex_of(own.re / square, -own.im / square));
     const double mark = swaps ? QENC_SWAP_MARK : 1;
     const qenc_turn_half half = {qenc_complex_of(own.re * mark, own.im * mark),
                                  qenc_rounded(other, rounding, 0)};
