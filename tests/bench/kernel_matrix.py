@@ -1,5 +1,5 @@
 """Times qiskit-zz kernel matrices beside Qiskit's on the CPU, and beside PyTorch's on a GPU.
-There it also times float32 beside float64, and the gradient beside the matrix.
+There it also times float32 and TF32 beside float64, and the gradient beside the matrix.
 
     python tests/bench/kernel_matrix.py cpu|cuda [--url URL]
 
@@ -99,14 +99,17 @@ def against_torch(client, dtype, with_y):
     )
 
 
-def single_against_double(client):
+def single_against_double(client, allow_tf32):
     import torch
 
     x = features(10_000, 12)
     theirs, exact = median_seconds(lambda: client.kernel(x, None, "qiskit-zz", "float64"), 6)
-    ours, got = median_seconds(lambda: client.kernel(x, None, "qiskit-zz", "float32"), 6)
+    ours, got = median_seconds(
+        lambda: client.kernel(x, None, "qiskit-zz", "float32", allow_tf32=allow_tf32), 6
+    )
     error = (torch.from_dlpack(got) - torch.from_dlpack(exact)).abs().max().item()
-    return report("10,000 x 12, float32", ours, "its float64", theirs, error, CUBLAS_ERROR, 2)
+    name, bound, target = ("TF32", 2e-3, None) if allow_tf32 else ("float32", CUBLAS_ERROR, 2)
+    return report(f"10,000 x 12, {name}", ours, "its float64", theirs, error, bound, target)
 
 
 def gradient_against_matrix():
@@ -147,7 +150,8 @@ def main():
             return against_qiskit(client)
         cases = [(dtype, with_y) for with_y in (False, True) for dtype in ("float64", "float32")]
         met = [against_torch(client, *case) for case in cases]
-        return all([*met, single_against_double(client), gradient_against_matrix()])
+        met += [single_against_double(client, allow_tf32) for allow_tf32 in (False, True)]
+        return all([*met, gradient_against_matrix()])
 
 
 if __name__ == "__main__":
