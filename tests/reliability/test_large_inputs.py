@@ -1,5 +1,6 @@
 """An input need not fit the daemon's pools, and a view's repeats are never sent."""
 
+import mmap
 import signal
 import threading
 
@@ -85,7 +86,9 @@ def test_ctrl_c_ends_it_between_pieces(start_daemon, connect, monkeypatch):
     monkeypatch.setenv("QENC_SPIN", "1")
     daemon = start_daemon(host_pool_size="2MiB", pool_size="2MiB", log_level="debug")
     client = connect(daemon.url, timeout=None)
-    x = np.zeros((4096, 32768), np.float64)  # 1 GiB that is never touched
+    # Zeros that take no memory, and enough that the fastest machine is far from done at the signal.
+    zeros = mmap.mmap(-1, 16 << 30, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    x = np.frombuffer(zeros).reshape(-1, 32768)
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
         client.index_reduce(x, "argmax", 1)
