@@ -13,7 +13,8 @@ import pytest
 
 import qenc
 from checks import assert_close, normalised, run
-from daemons import DIGITS, free_port
+from daemons import DIGITS, ROOT, free_port
+from manual.pages import blocks_of
 
 
 @pytest.fixture(scope="module")
@@ -66,20 +67,27 @@ def test_two_ray_workers_encode_parquet(offline_python, start_daemon, tmp_path):
     (tmp_path / "in").mkdir()
     for part in range(4):
         digits[part::4].to_parquet(tmp_path / "in" / f"{part}.parquet", index=False)
+    # The manual's block runs here, where Ray has no network to reach.
+    [block] = [b for b in blocks_of(ROOT / "docs" / "training.md") if "ray.data" in b.code]
+    reader = tmp_path / "reader"
+    (reader / "in").mkdir(parents=True)
+    pd.DataFrame({"x": [0.5], "label": [7]}).to_parquet(reader / "in" / "0.parquet")
     # Without this file Ray asks cloud metadata services where it runs, even with statistics off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     script = """
         import runpy, sys, ray, qenc
         ray.init("local", num_cpus=4, num_gpus=0, include_dashboard=False,
                  object_store_memory=100 << 20)
-        example, source, destination = sys.argv[1:]
+        example, source, destination, block = sys.argv[1:]
         runpy.run_path(example)["main"](source, destination)
         tasks = ray.data.from_numpy(qenc.read(source + "/0.parquet", exclude="label"))
         print(tasks.map_batches(qenc.ray.Encode(dtype="float32")).take(1)[0]["state"].shape)
+        exec(block)
     """
     output = run(
         *(*offline_python, "-c", textwrap.dedent(script)),
-        *(DIGITS.with_name("encode_ray.py"), tmp_path / "in", tmp_path / "out"),
+        *(DIGITS.with_name("encode_ray.py"), tmp_path / "in", tmp_path / "out", block.code),
+        cwd=reader,
         QENC_URL=daemon.url,
         HOME=tmp_path,
         RAY_TMPDIR=daemon.folder,
@@ -92,3 +100,6 @@ def test_two_ray_workers_encode_parquet(offline_python, start_daemon, tmp_path):
     assert table["label"].to_pylist() == list(range(1797))
     states = np.array(table["state"].to_pylist()).reshape(1797, 64, 2) @ [1, 1j]
     assert_close(states, normalised(digits.drop(columns="label")))
+    [row] = pq.read_table(reader / "out").to_pylist()
+    assert row["label"] == 7
+    assert_close(np.reshape(row["state"], (2, 2)) @ [1, 1j], [np.cos(0.5), np.sin(0.5)])
