@@ -54,6 +54,11 @@ STAGE_INLINE amplitude<T> plus_product(amplitude<T> a, amplitude<T> t, amplitude
     return {fma(t.re, b.re, c.re), fma(t.re, b.im, c.im)};
 }
 
+template <typename T> STAGE_INLINE amplitude<T> scaled(amplitude<T> t, amplitude<T> b) {
+    const amplitude<T> c = {-t.im * b.im, t.im * b.re};
+    return {fma(t.re, b.re, c.re), fma(t.re, b.im, c.im)};
+}
+
 template <typename T>
 STAGE_INLINE void shear(amplitude<T> &a, amplitude<T> &b, const own_turn<T> &m) {
     const amplitude<T> c = plus_product(a, m.first.other, b);
@@ -84,7 +89,7 @@ STAGE_INLINE void scale_both(amplitude<T> (&own)[OWN], const own_turn<T> &m, con
                                    m.first.own * n.second.own, m.second.own * n.second.own};
 #pragma unroll
     for (int i = 0; i < OWN; i++) {
-        own[i] = scales[i >> BIT & 3] * own[i];
+        own[i] = scaled(scales[i >> BIT & 3], own[i]);
     }
 }
 
@@ -123,8 +128,8 @@ STAGE_INLINE void turn_forward(amplitude<T> (&psi)[OWN], const stage_tables &tab
     const auto apply = [&](uint32_t active) {
         for_pairs<BIT>(active, [&](int i, int j) {
             shear(psi[i], psi[j], m);
-            psi[i] = m.first.own * psi[i];
-            psi[j] = m.second.own * psi[j];
+            psi[i] = scaled(m.first.own, psi[i]);
+            psi[j] = scaled(m.second.own, psi[j]);
         });
         if (__builtin_expect(m.swaps(), 0)) {
             swap_members<BIT>(psi, active);
@@ -200,8 +205,8 @@ STAGE_INLINE void turn_backward(amplitude<T> (&psi)[OWN], amplitude<T> (&lambda)
     const own_turn<T> m = turn_for<T>(tables, tile, turn, place).adjoint();
     T s[QENC_TURN_SUMS] = {};
     const auto undo_pair = [&](amplitude<T> &a, amplitude<T> &b) {
-        a = m.first.own * a;
-        b = m.second.own * b;
+        a = scaled(m.first.own, a);
+        b = scaled(m.second.own, b);
         shear(a, b, m);
     };
     const auto undo = [&](uint32_t active) {
